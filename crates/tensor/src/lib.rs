@@ -1,0 +1,23 @@
+//! Element types, tensors and their storage.
+//!
+//! Internal to litesmith: any release may change this crate.
+
+mod constant;
+mod dtype;
+mod element;
+mod error;
+mod layout;
+pub mod limits;
+mod storage;
+mod tensor;
+
+pub use bytes::Bytes;
+pub use constant::{Constant, Fingerprint};
+pub use dtype::DType;
+pub use element::{Bool, Element};
+pub use error::TensorError;
+pub use half::{bf16, f16};
+pub use layout::{element_count, strides};
+pub use num_complex::{Complex32, Complex64};
+pub use storage::Storage;
+pub use tensor::Tensor;

@@ -1,0 +1,19 @@
+//! Every limit on size, nesting and count. Each lies well above real models.
+
+/// The most axes that a tensor may have.
+pub const RANK: usize = 32;
+
+/// The most elements that a tensor may have.
+pub const ELEMENTS: usize = 1 << 36;
+
+/// How deep functions, branches, loops and messages may nest.
+pub const NESTING: usize = 100;
+
+/// The most operators that a graph may have once its functions are inlined.
+pub const OPERATORS: usize = 5_000_000;
+
+/// The most results that one operator may have.
+pub const RESULTS: usize = 1 << 16;
+
+/// How many bytes larger than its operands a folded constant may be.
+pub const FOLDED_GROWTH: usize = 1 << 20;
