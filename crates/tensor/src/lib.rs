@@ -8,6 +8,7 @@ mod element;
 mod error;
 mod layout;
 pub mod limits;
+pub mod numpy;
 mod storage;
 mod tensor;
 

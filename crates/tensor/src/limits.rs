@@ -17,3 +17,9 @@ pub const RESULTS: usize = 1 << 16;
 
 /// How many bytes larger than its operands a folded constant may be.
 pub const FOLDED_GROWTH: usize = 1 << 20;
+
+/// The most bytes in the header of a NumPy array.
+pub const ARRAY_HEADER: usize = 1 << 20;
+
+/// The most bytes that an archive of arrays may unpack to.
+pub const UNPACKED: u64 = 16 << 30;
