@@ -1,0 +1,21 @@
+"""Runs the program under test."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="session")
+def litesmith():
+    program = os.environ.get("LITESMITH", ROOT / "target/debug/litesmith")
+
+    def run(*arguments, status=0):
+        done = subprocess.run([program, *arguments], capture_output=True, text=True, timeout=120)
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
