@@ -23,3 +23,9 @@ pub const ARRAY_HEADER: usize = 1 << 20;
 
 /// The most bytes that an archive of arrays may unpack to.
 pub const UNPACKED: u64 = 16 << 30;
+
+/// The most bytes that a tensor computed by the engine may take.
+pub const COMPUTED_BYTES: usize = 1 << 34;
+
+/// The most times that the engine runs the bodies of loops in one call.
+pub const ITERATIONS: usize = 10_000_000;

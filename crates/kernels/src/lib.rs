@@ -1,0 +1,20 @@
+//! The arithmetic of operators, on plain slices.
+//!
+//! A kernel reads [`View`]s and fills a [`ViewMut`] whose type and shape the caller has chosen, so
+//! it knows nothing of graphs or of where memory comes from.
+//!
+//! Internal to litesmith: any release may change this crate.
+
+mod error;
+mod number;
+pub mod reference;
+mod view;
+mod walk;
+mod window;
+
+pub use error::KernelError;
+pub use view::{Buffer, View, ViewMut};
+pub use window::{Window, WindowAxis};
+
+/// What a kernel returns.
+pub type Result<T = ()> = std::result::Result<T, KernelError>;

@@ -1,0 +1,119 @@
+//! Resampling images of `[batch, height, width, channels]`.
+
+use litesmith_tensor::DType;
+
+use super::movement::remap;
+use crate::error::{fits, require};
+use crate::view::rows_mut;
+use crate::{Result, View, ViewMut};
+
+/// How the output's pixels lie over the input's.
+#[derive(Debug, Clone, Copy)]
+pub struct Sampling {
+    /// Whether the centres of the corner pixels coincide.
+    pub align_corners: bool,
+    /// Whether a pixel's centre lies half a pixel from its coordinate.
+    pub half_pixel_centers: bool,
+}
+
+impl Sampling {
+    /// The distances that correspond in the input and the output.
+    fn ratio(self, input: usize, output: usize) -> (usize, usize) {
+        match self.align_corners && output > 1 {
+            true => (input - 1, output - 1),
+            false => (input, output),
+        }
+    }
+
+    /// Where a pixel's centre falls in the input. Every runtime computes it in `f32`, and which
+    /// pixel is nearest depends on that.
+    fn centre(self, at: usize, input: usize, output: usize) -> f32 {
+        let (from, to) = self.ratio(input, output);
+        (at as f32 + self.offset()) * (from as f32 / to as f32)
+    }
+
+    fn offset(self) -> f32 {
+        if self.half_pixel_centers { 0.5 } else { 0.0 }
+    }
+}
+
+/// The input's and the output's size along the height, then along the width.
+fn extents(input: View, output: View) -> Result<[(usize, usize); 2]> {
+    let (from, to) = (input.sizes::<4>()?, output.sizes::<4>()?);
+    fits(from[0] == to[0] && from[3] == to[3])?;
+    let extents = [(from[1], to[1]), (from[2], to[2])];
+    let filled = extents.iter().all(|&(from, to)| from > 0 && to > 0);
+    require(filled, "an image must have a positive height and width")?;
+    Ok(extents)
+}
+
+/// Takes the nearest pixel.
+pub fn nearest(input: View, sampling: Sampling, output: &mut ViewMut) -> Result {
+    let extents = extents(input, output.view())?;
+    if output.len() == 0 {
+        return Ok(());
+    }
+    let [rows, columns] = extents.map(|(from, to)| {
+        let source = |at| match sampling.centre(at, from, to) {
+            centre if sampling.align_corners => centre.round() as usize,
+            centre => centre as usize,
+        };
+        (0..to).map(|at| source(at).min(from - 1)).collect()
+    });
+    remap(
+        input,
+        &[(0..input.shape[0]).collect(), rows, columns],
+        output,
+    )
+}
+
+/// The two pixels that a sample lies between, and how far it is past the first.
+struct Between {
+    pixels: [usize; 2],
+    fraction: f64,
+}
+
+/// Interpolates between the four nearest pixels.
+///
+/// Integers round to nearest. LiteRT places the samples of `int8` and `int16` images in fixed
+/// point, with ten bits of fraction.
+pub fn bilinear(input: View, sampling: Sampling, output: &mut ViewMut) -> Result {
+    let extents = extents(input, output.view())?;
+    let fixed_point = matches!(input.dtype, DType::I8 | DType::I16);
+    let between = |at: usize, (from, to): (usize, usize)| {
+        let place = if fixed_point {
+            let (from, to) = sampling.ratio(from, to);
+            let step = (1024 * from + to / 2) / to;
+            let half = usize::from(sampling.half_pixel_centers);
+            ((at * step + half * step / 2) as f64 - 512.0 * half as f64) / 1024.0
+        } else {
+            f64::from(sampling.centre(at, from, to) - sampling.offset())
+        };
+        Between {
+            pixels: [place.floor(), place.ceil()].map(|pixel| (pixel as usize).min(from - 1)),
+            fraction: place - place.floor(),
+        }
+    };
+    let [(height, rows), (width, columns)] = extents;
+    let (values, channels) = (input.widened::<f64>()?, input.depth());
+    let rounded = output.dtype.is_integer();
+    output.compute(|results: &mut [f64]| {
+        for (at, results) in rows_mut(results, channels).enumerate() {
+            let x = between(at % columns, extents[1]);
+            let y = between(at / columns % rows, extents[0]);
+            let image = at / columns / rows * height;
+            for (channel, result) in results.iter_mut().enumerate() {
+                let value =
+                    |row, column| values[((image + row) * width + column) * channels + channel];
+                let along = |row| blend(x.pixels.map(|column| value(row, column)), x.fraction);
+                let blended = blend(y.pixels.map(along), y.fraction);
+                *result = if rounded { blended.round() } else { blended };
+            }
+        }
+        Ok(())
+    })
+}
+
+fn blend([first, second]: [f64; 2], fraction: f64) -> f64 {
+    first + (second - first) * fraction
+}
