@@ -1,0 +1,26 @@
+//! The graph that every source format meets in: its types, its operators and how to build it.
+//!
+//! Internal to litesmith: any release may change this crate.
+
+mod builder;
+mod dim;
+mod fault;
+mod graph;
+mod infer;
+mod location;
+mod model;
+pub mod ops;
+mod selection;
+mod types;
+mod verify;
+
+pub use builder::{Argument, Builder, Folder};
+pub use dim::{Atom, Dim, Symbol};
+pub use fault::{Fault, Located, Result};
+pub use graph::{Graph, Node, Origin, Region, Use, Value};
+pub use infer::{Known, broadcast, resolve_axis};
+pub use location::Location;
+pub use model::{Entry, Model, Notice};
+pub use ops::Op;
+pub use selection::Selection;
+pub use types::{Quantization, Shape, Type};

@@ -1,0 +1,151 @@
+//! The operator table: LiteRT's builtins at any rank and type, and a few composites.
+//!
+//! An operator is one entry in its family's table. Building, verifying, printing, reading and
+//! writing all derive from that entry.
+
+#[macro_use]
+mod declare;
+mod attribute;
+mod spec;
+
+mod binary;
+mod control;
+mod conversion;
+mod convolution;
+mod generation;
+mod image;
+mod indexing;
+mod layout;
+mod matrix;
+mod normalization;
+mod padding;
+mod recurrent;
+mod reduction;
+mod slicing;
+mod state;
+mod unary;
+mod window;
+
+use std::fmt;
+
+pub use attribute::*;
+pub use spec::*;
+pub use window::Window;
+
+/// An operator's attributes, as a struct of its own.
+pub trait Operator: Into<Op> + Clone + 'static {
+    /// The operator's entry in the table.
+    const SPEC: &'static Spec;
+
+    /// The attributes, if `op` is this operator.
+    fn from_op(op: &Op) -> Option<&Self>;
+}
+
+macro_rules! families {
+    ($($module:ident::$family:ident),* $(,)?) => {
+        $(pub use $module::*;)*
+
+        /// An operator with its attributes.
+        #[derive(Debug, Clone, PartialEq)]
+        pub enum Op {
+            $(#[doc = concat!("See [`", stringify!($family), "`].")] $family($family),)*
+            /// An operator from a `.tflite` file whose results are taken as declared. No rule
+            /// looks into it, and it is written back as it was.
+            Opaque(Box<Op>),
+        }
+
+        impl Op {
+            /// Every entry of the table.
+            pub fn specs() -> impl Iterator<Item = &'static Spec> {
+                [$($family::SPECS),*].into_iter().flatten().copied()
+            }
+
+            /// The operator's entry in the table.
+            pub fn spec(&self) -> &'static Spec {
+                match self {
+                    $(Self::$family(op) => op.spec(),)*
+                    Self::Opaque(op) => op.spec(),
+                }
+            }
+
+            /// The value of each of [`Spec::attributes`].
+            pub fn attributes(&self) -> Vec<Attribute> {
+                match self {
+                    $(Self::$family(op) => op.attributes(),)*
+                    Self::Opaque(op) => op.attributes(),
+                }
+            }
+        }
+    };
+}
+
+families! {
+    binary::Binary,
+    control::Control,
+    conversion::Conversion,
+    convolution::Convolution,
+    generation::Generation,
+    image::Image,
+    indexing::Indexing,
+    layout::Layout,
+    matrix::Matrix,
+    normalization::Normalization,
+    padding::Bordering,
+    recurrent::Recurrent,
+    reduction::Reduction,
+    slicing::Slicing,
+    state::State,
+    unary::Unary,
+}
+
+impl Op {
+    /// The attributes, if this is a `T`.
+    pub fn get<T: Operator>(&self) -> Option<&T> {
+        T::from_op(self)
+    }
+
+    /// Whether this is a `T`.
+    pub fn is<T: Operator>(&self) -> bool {
+        self.get::<T>().is_some()
+    }
+
+    /// The activation fused into the operator, if it can have one.
+    pub fn activation(&self) -> Option<Activation> {
+        self.clone().activation_mut().copied()
+    }
+
+    /// The activation fused into the operator, if it can have one.
+    pub fn activation_mut(&mut self) -> Option<&mut Activation> {
+        match self {
+            Self::Binary(Binary::Add(Add { activation, .. }))
+            | Self::Binary(Binary::Sub(Sub { activation, .. }))
+            | Self::Binary(Binary::Mul(Mul { activation }))
+            | Self::Binary(Binary::Div(Div { activation }))
+            | Self::Convolution(Convolution::Conv2d(Conv2d { activation, .. }))
+            | Self::Convolution(Convolution::DepthwiseConv2d(DepthwiseConv2d {
+                activation, ..
+            }))
+            | Self::Convolution(Convolution::TransposeConv(TransposeConv { activation, .. }))
+            | Self::Convolution(Convolution::Conv3d(Conv3d { activation, .. }))
+            | Self::Convolution(Convolution::Conv3dTranspose(Conv3dTranspose {
+                activation, ..
+            }))
+            | Self::Image(Image::AveragePool2d(AveragePool2d { activation, .. }))
+            | Self::Image(Image::MaxPool2d(MaxPool2d { activation, .. }))
+            | Self::Image(Image::L2Pool2d(L2Pool2d { activation, .. }))
+            | Self::Layout(Layout::Concatenation(Concatenation { activation, .. }))
+            | Self::Matrix(Matrix::FullyConnected(FullyConnected { activation, .. })) => {
+                Some(activation)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// LiteRT's name for the operator, or ours for a composite.
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let spec = self.spec();
+        f.pad(spec.tflite.map_or(spec.name, |builtin| builtin.name))
+    }
+}

@@ -1,0 +1,49 @@
+//! Branches, loops, and operators that are not LiteRT's own.
+
+use litesmith_tensor::Bytes;
+
+use super::declare::prelude::*;
+
+operators! {
+    /// A branch, a loop, or an operator that is not LiteRT's own. Its results are declared.
+    Control;
+
+    /// Ends a region, and gives its results.
+    Yield(results [Variadic]) {
+    }
+
+    /// Runs one of two regions on the arguments.
+    If(condition: Control, arguments [Variadic]) {
+        regions: &[("then", 0), ("else", 1)],
+        tflite: builtin_with(118, "IF", First(92)),
+    }
+
+    /// Runs the body on its own results while the condition holds.
+    While(values [Variadic]) {
+        regions: &[("condition", 0), ("body", 1)],
+        tflite: builtin_with(119, "WHILE", First(93)),
+    }
+
+    /// A named operator that an accelerator may know, with a region that defines it.
+    Composite(arguments [Variadic]) {
+        attributes {
+            name: String => 0,
+            /// A flexbuffer map.
+            attributes: Bytes => 2,
+            version: i32 => 4,
+        }
+        regions: &[("decomposition", 1)],
+        tflite: builtin_with(206, "STABLEHLO_COMPOSITE", Options::Second(21)),
+    }
+
+    /// An operator that the application supplies, such as a Flex operator.
+    Custom(arguments [Variadic]) {
+        attributes {
+            code: String,
+            options: Bytes,
+            version: i32 = 1,
+        }
+        effect: Effect::Writes,
+        tflite: builtin(32, "CUSTOM"),
+    }
+}

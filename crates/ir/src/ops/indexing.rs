@@ -1,0 +1,165 @@
+//! Operators that pick or place elements by index or by condition.
+
+use super::declare::prelude::*;
+
+operators! {
+    /// An operator that picks or places elements by index or by condition.
+    Indexing;
+
+    /// Slices along an axis, by index. The first `batch_dims` axes pair up.
+    Gather(input, indices: Index) {
+        attributes {
+            axis: i32 => 0,
+            batch_dims: i32 => 1,
+        }
+        infer: gather,
+        quantize: Quantizing::Copies,
+        tflite: builtin_with(36, "GATHER", First(23)),
+    }
+
+    /// Slices, by coordinates along the leading axes.
+    GatherNd(input, indices: Index) {
+        infer: gather_nd,
+        quantize: Quantizing::Copies,
+        tflite: builtin(107, "GATHER_ND"),
+    }
+
+    /// Rows of a table, by index.
+    EmbeddingLookup(indices: Index, table: Weights) {
+        infer: embedding_lookup,
+        quantize: Quantizing::SameScale,
+        tflite: builtin(7, "EMBEDDING_LOOKUP"),
+    }
+
+    /// Adds slices into zeros, by coordinates along the leading axes.
+    ScatterNd(indices: Index, updates, shape: Index) {
+        infer: scatter_nd,
+        tflite: builtin(122, "SCATTER_ND"),
+    }
+
+    /// Places values by their coordinates, with a default elsewhere.
+    SparseToDense(indices: Index, shape: Index, values, default) {
+        attributes {
+            validate_indices: bool => 0,
+        }
+        infer: |_, x| x.like(2, x.shape_in(1)?),
+        quantize: Quantizing::Copies,
+        tflite: builtin_with(68, "SPARSE_TO_DENSE", First(50)),
+    }
+
+    /// Replaces a block. Its start is clamped so that it fits.
+    DynamicUpdateSlice(input, update, start: Index) {
+        infer: dynamic_update_slice,
+        quantize: Quantizing::Copies,
+        tflite: builtin(151, "DYNAMIC_UPDATE_SLICE"),
+    }
+
+    /// Picks from two tensors of one shape, by a condition for each element, each row or all.
+    Select(condition: Control, then, otherwise) {
+        infer: select,
+        quantize: Quantizing::Copies,
+        tflite: builtin(64, "SELECT"),
+    }
+
+    /// Picks from two tensors by a condition. All three broadcast.
+    SelectV2(condition: Control, then, otherwise) {
+        infer: select_v2,
+        quantize: Quantizing::Copies,
+        tflite: builtin(123, "SELECT_V2"),
+    }
+
+    /// The coordinates of the elements that are not zero.
+    Where(condition: Control) {
+        infer: |_, x| Ok(vec![Type::new(DType::I64, [x.fresh(), x.dims(0).len().into()])]),
+        tflite: builtin(109, "WHERE"),
+    }
+
+    /// `on` at each index along a new axis, and `off` elsewhere.
+    OneHot(indices: Index, depth: Index, on, off) {
+        attributes {
+            axis: i32 => 0,
+        }
+        infer: one_hot,
+        tflite: builtin_with(85, "ONE_HOT", First(61)),
+    }
+}
+
+fn gather(op: &Gather, x: &Inference) -> Result<Vec<Type>> {
+    let (input, indices) = (x.dims(0), x.dims(1));
+    let axis = resolve_axis(op.axis, input.len())?;
+    let batch = match usize::try_from(op.batch_dims) {
+        Ok(batch) => batch,
+        Err(_) => resolve_axis(op.batch_dims, indices.len())?,
+    };
+    ensure!(batch <= axis.min(indices.len()), "batch_dims is too large");
+    let paired = unify_all(&input[..batch], &indices[..batch])?;
+    let parts = [
+        &paired,
+        &input[batch..axis],
+        &indices[batch..],
+        &input[axis + 1..],
+    ];
+    x.like(0, parts.concat())
+}
+
+/// The leading dimensions of a tensor of coordinates, and the dimensions of one slice of `dims`.
+fn coordinates<'a>(indices: &'a [Dim], dims: &'a [Dim]) -> Result<[&'a [Dim]; 2]> {
+    let parts = indices.split_last();
+    let parts = parts.and_then(|(depth, leading)| Some([leading, dims.get(depth.size()?..)?]));
+    parts.ok_or_else(|| fault!("the last axis of the indices must be a fixed number of axes"))
+}
+
+fn gather_nd(_: &GatherNd, x: &Inference) -> Result<Vec<Type>> {
+    x.like(0, coordinates(x.dims(1), x.dims(0))?.concat())
+}
+
+fn embedding_lookup(_: &EmbeddingLookup, x: &Inference) -> Result<Vec<Type>> {
+    x.like(1, [x.ranked::<1>(0)?, &x.at_least(1, 2)?[1..]].concat())
+}
+
+fn scatter_nd(_: &ScatterNd, x: &Inference) -> Result<Vec<Type>> {
+    let dims = x.shape_in(2)?;
+    unify_all(&coordinates(x.dims(0), &dims)?.concat(), x.dims(1))?;
+    x.like(1, dims)
+}
+
+fn dynamic_update_slice(_: &DynamicUpdateSlice, x: &Inference) -> Result<Vec<Type>> {
+    x.same_dtype(0, 1)?;
+    ensure!(x.dims(0).len() == x.dims(1).len(), "the ranks differ");
+    x.exactly(2, x.dims(0).len())?;
+    x.like(0, x.dims(0))
+}
+
+fn check_choice(x: &Inference) -> Result<()> {
+    ensure!(
+        x.ty(0).dtype == DType::Bool,
+        "the condition must be boolean"
+    );
+    x.same_dtype(1, 2)
+}
+
+fn select(_: &Select, x: &Inference) -> Result<Vec<Type>> {
+    check_choice(x)?;
+    let dims = unify_all(x.dims(1), x.dims(2))?;
+    match (x.dims(0), dims.first()) {
+        ([], _) => {}
+        ([rows], Some(first)) => drop(unify(rows, first)?),
+        (condition, _) => drop(unify_all(condition, &dims)?),
+    }
+    x.like(1, dims)
+}
+
+fn select_v2(_: &SelectV2, x: &Inference) -> Result<Vec<Type>> {
+    check_choice(x)?;
+    x.like(1, broadcast(x.dims(0), &broadcast(x.dims(1), x.dims(2))?)?)
+}
+
+fn one_hot(op: &OneHot, x: &Inference) -> Result<Vec<Type>> {
+    x.same_dtype(2, 3)?;
+    let mut dims = x.dims(0).to_vec();
+    dims.insert(
+        resolve_axis(op.axis, dims.len() + 1)?,
+        x.or_fresh(x.scalar(1)?),
+    );
+    x.like(2, dims)
+}

@@ -1,0 +1,48 @@
+//! Operators that add a border.
+
+use super::declare::prelude::*;
+
+operators! {
+    /// An operator that adds a border, given as a count before and after each axis.
+    Bordering;
+
+    /// Pads with zeros.
+    Pad(input, paddings: Index) {
+        infer: padded,
+        quantize: Quantizing::Copies,
+        tflite: builtin(34, "PAD"),
+    }
+
+    /// Pads with a value.
+    PadV2(input, paddings: Index, value) {
+        infer: pad_v2,
+        quantize: Quantizing::Copies,
+        tflite: builtin(60, "PADV2"),
+    }
+
+    /// Pads with a mirror image of the edge.
+    MirrorPad(input, paddings: Index) {
+        attributes {
+            mode: Mirror => 0,
+        }
+        infer: padded,
+        quantize: Quantizing::Copies,
+        tflite: builtin_with(100, "MIRROR_PAD", First(77)),
+    }
+}
+
+fn padded<T>(_: &T, x: &Inference) -> Result<Vec<Type>> {
+    let paddings = x.exactly(1, 2 * x.dims(0).len())?;
+    let negative = paddings.iter().flatten().any(|size| size.bounds().1 < 0);
+    ensure!(!negative, "padding cannot be negative");
+    let grow =
+        |(dim, pair): (&Dim, &[Option<Dim>])| Some(dim + pair[0].as_ref()? + pair[1].as_ref()?);
+    let dims = x.dims(0).iter().zip(paddings.chunks(2)).map(grow);
+    x.like(0, dims.map(|dim| x.or_fresh(dim)).collect::<Vec<_>>())
+}
+
+fn pad_v2(op: &PadV2, x: &Inference) -> Result<Vec<Type>> {
+    x.same_dtype(0, 2)?;
+    unify(&x.ty(2).shape.count(), &Dim::new(1))?;
+    padded(op, x)
+}
