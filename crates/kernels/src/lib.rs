@@ -6,6 +6,8 @@
 //! Internal to litesmith: any release may change this crate.
 
 mod error;
+mod fixed_point;
+mod grid;
 mod number;
 pub mod reference;
 mod view;
@@ -13,6 +15,7 @@ mod walk;
 mod window;
 
 pub use error::KernelError;
+pub use grid::{Grid, Operand, Target};
 pub use view::{Buffer, View, ViewMut};
 pub use window::{Window, WindowAxis};
 

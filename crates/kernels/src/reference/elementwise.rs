@@ -117,7 +117,7 @@ pub fn complex(real: View, imaginary: View, output: &mut ViewMut) -> Result {
     }
 }
 
-fn zip<T: Element, U: Element>(
+pub(crate) fn zip<T: Element, U: Element>(
     [left, right]: [View; 2],
     output: &mut ViewMut,
     function: impl Fn(T, T) -> Result<U>,

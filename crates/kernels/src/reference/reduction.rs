@@ -109,27 +109,41 @@ macro_rules! accumulating {
     };
 }
 
+/// Calls `visit(element, result)` with the position of each element of `shape`, in order, and that
+/// of the one among `results` that reducing along `axes` puts it in.
+pub(crate) fn for_each_term(
+    shape: &[usize],
+    axes: &[usize],
+    results: usize,
+    mut visit: impl FnMut(usize, usize),
+) -> Result {
+    let mut kept = shape.to_vec();
+    for &axis in axes {
+        *kept.get_mut(axis).ok_or(KernelError::Shapes)? = 1;
+    }
+    fits(kept.iter().product::<usize>() == results)?;
+    let layouts = [&Layout::dense(shape), &Layout::broadcast(&kept, shape)?];
+    walk(shape, layouts, &mut |run| {
+        run.positions().for_each(|[from, to]| visit(from, to))
+    });
+    Ok(())
+}
+
 /// Combines the elements along `axes`, which `output` may keep with size 1 or lack.
 pub fn reduce(reduction: Reduction, input: View, axes: &[usize], output: &mut ViewMut) -> Result {
     fn typed<A: Accumulator>(
         reduction: Reduction,
         input: View,
-        kept: &[usize],
+        axes: &[usize],
         output: &mut ViewMut,
     ) -> Result {
         let (empty, combine) = A::monoid(reduction, input.dtype)?;
         let values = input.widened::<A>()?;
-        let layouts = [
-            &Layout::dense(input.shape),
-            &Layout::broadcast(kept, input.shape)?,
-        ];
-        output.reshaped(kept)?.compute(|results| {
+        output.compute(|results| {
             results.fill(empty);
-            walk(input.shape, layouts, &mut |run| {
-                for [from, to] in run.positions() {
-                    results[to] = combine(results[to], values[from]);
-                }
-            });
+            for_each_term(input.shape, axes, results.len(), |from, to| {
+                results[to] = combine(results[to], values[from]);
+            })?;
             if reduction == Reduction::Mean {
                 let count = values.len() / results.len();
                 results.iter_mut().for_each(|sum| *sum = sum.divided(count));
@@ -138,11 +152,7 @@ pub fn reduce(reduction: Reduction, input: View, axes: &[usize], output: &mut Vi
         })
     }
 
-    let mut kept = input.shape.to_vec();
-    for &axis in axes {
-        *kept.get_mut(axis).ok_or(KernelError::Shapes)? = 1;
-    }
-    accumulating!(input.dtype, typed(reduction, input, &kept, output))
+    accumulating!(input.dtype, typed(reduction, input, axes, output))
 }
 
 /// Combines each row of `width` elements into the row of `output` that `targets` names.

@@ -1,0 +1,118 @@
+//! Rescaling each quantized row along the last axis. The output's grid is fixed by its type.
+
+use litesmith_tensor::DType;
+
+use super::table::Table;
+use crate::error::fits;
+use crate::fixed_point::{Multiplier, Word, shift_right};
+use crate::grid::Affine;
+use crate::view::rows_mut;
+use crate::{Operand, Result, Target};
+
+fn by_row(input: Operand, output: &mut Target, normalize: &dyn Fn(&mut [i64])) -> Result {
+    fits(input.view.shape == output.view.shape)?;
+    let mut values = input.offsets()?;
+    rows_mut(&mut values, input.view.depth()).for_each(normalize);
+    output.saturate(values)
+}
+
+/// Replaces each element by `function` of its difference from the greatest.
+fn from_greatest(row: &mut [i64], function: impl Fn(i64) -> i64) {
+    let greatest = row.iter().copied().max().unwrap_or(0);
+    row.iter_mut().for_each(|x| *x = function(*x - greatest));
+}
+
+/// Scales differences of 8-bit inputs to Q5.
+#[derive(Clone, Copy)]
+struct Exponents(Multiplier);
+
+impl Exponents {
+    fn new(scale: f32, beta: f32) -> Self {
+        let factor = f64::from(beta) * f64::from(scale) * f64::from(1 << 26);
+        Self(Multiplier::new(factor.clamp(0.0, i32::MAX.into())))
+    }
+
+    /// The difference below which an element counts for nothing.
+    fn cutoff(self) -> i64 {
+        -((31 << 26) >> self.0.exponent.max(0))
+    }
+
+    /// The exponential, in Q0.
+    fn exp(self, difference: i64) -> i64 {
+        match difference < self.cutoff() {
+            true => 0,
+            false => Word::LONG.exp(self.0.apply(difference), 5),
+        }
+    }
+}
+
+/// `exp(beta x) / Σ exp(beta x)`.
+pub fn softmax(input: Operand, beta: f32, output: &mut Target) -> Result {
+    if input.view.dtype == DType::I16 {
+        return softmax_16(input, beta, output);
+    }
+    let exponents = Exponents::new(input.scale()?, beta);
+    let (bits, least) = (output.view.dtype.bits() as i32, *output.range()?.start());
+    by_row(input, output, &|row| {
+        from_greatest(row, |difference| exponents.exp(difference));
+        let inverse = Multiplier::inverse(row.iter().map(|&x| shift_right(x, 12)).sum(), 12);
+        row.iter_mut()
+            .for_each(|x| *x = inverse.shifted(bits - 31).apply(*x) + least);
+    })
+}
+
+/// Looks up exponentials from -10 to 0, and the inverse of their sum once it is scaled to lie
+/// between 1 and 2.
+fn softmax_16(input: Operand, beta: f32, output: &mut Target) -> Result {
+    let spanning = |width: f64, zero_point| Affine {
+        scale: (width / 65535.0) as f32,
+        zero_point,
+    };
+    let exp = Table::new(
+        &|x| f64::from(x).exp() as f32,
+        spanning(10.0, 32767),
+        spanning(2.0, 0),
+    );
+    let inverse = |x| (1.0 + f64::from(x)).recip() as f32;
+    let inverse = Table::new(&inverse, spanning(1.0, -32768), spanning(2.0, 0));
+    let ratio = Multiplier::new(f64::from(input.scale()? * beta) / (10.0 / 65535.0));
+    by_row(input, output, &|row| {
+        from_greatest(row, |difference| exp.at(ratio.apply(difference) + 32767));
+        let sum = row.iter().sum::<i64>().max(1);
+        let bits = sum.ilog2().cast_signed();
+        let factor = inverse.at(shift_right(sum << 16, bits) - (3 << 15));
+        row.iter_mut()
+            .for_each(|x| *x = shift_right(*x * factor, bits).max(0));
+    })
+}
+
+/// `x - ln Σ exp(x)`, in sixteenths below the greatest output.
+///
+/// The logarithm is exact, where LiteRT approximates it to about seven digits.
+pub fn log_softmax(input: Operand, output: &mut Target) -> Result {
+    let exponents = Exponents::new(input.scale()?, 1.0);
+    let (least, greatest) = output.range()?.into_inner();
+    by_row(input, output, &|row| {
+        from_greatest(row, |difference| difference);
+        let sum: i64 = row.iter().map(|&x| shift_right(exponents.exp(x), 12)).sum();
+        let logarithm = libm::ldexp(libm::ldexp(sum.max(1) as f64, -19).ln(), 26).round() as i64;
+        for x in row {
+            *x = match *x < exponents.cutoff() {
+                true => least,
+                false => shift_right(exponents.0.apply(*x) - logarithm, 22) + greatest,
+            };
+        }
+    })
+}
+
+/// `x / ‖x‖`, in 128ths.
+pub fn l2_normalize(input: Operand, output: &mut Target) -> Result {
+    let middle = output.range()?.start() + 128;
+    by_row(input, output, &|row| {
+        let squares = row
+            .iter()
+            .fold(0, |sum: i64, x| sum.saturating_add(x.saturating_pow(2)));
+        let inverse = Multiplier::inverse_root(squares).shifted(7);
+        row.iter_mut().for_each(|x| *x = inverse.apply(*x) + middle);
+    })
+}
