@@ -10,6 +10,7 @@ mod infer;
 mod location;
 mod model;
 pub mod ops;
+mod print;
 mod selection;
 mod types;
 mod verify;
