@@ -30,7 +30,7 @@ impl Known<'_> {
     }
 
     /// Each element, where it is known; `None` if not even their number is.
-    pub(crate) fn elements(&self) -> Option<Vec<Option<Dim>>> {
+    pub fn elements(&self) -> Option<Vec<Option<Dim>>> {
         let count = self.ty.shape.count().size();
         let count = count.filter(|&count| count <= limits::RESULTS && self.is_integral())?;
         Some(match (self.ints(), self.contents) {
