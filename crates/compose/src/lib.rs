@@ -2,8 +2,16 @@
 //!
 //! Internal to litesmith: any release may change this crate.
 
+mod convolution;
 mod einsum;
 mod erf;
+mod normalization;
+mod pooling;
+mod sliding;
 
+pub use convolution::{convolution, depthwise_filter, transposed_convolution};
 pub use einsum::einsum;
 pub use erf::{erf, erfc, polynomial};
+pub use normalization::{BatchNorm, along_axis};
+pub use pooling::{Pooling, pool};
+pub use sliding::{Border, Channels, Sliding};
