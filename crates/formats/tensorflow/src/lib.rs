@@ -1,0 +1,24 @@
+//! Reads TensorFlow's SavedModels and frozen graphs, and lowers their operators.
+//!
+//! Internal to litesmith: any release may change this crate.
+
+mod checkpoint;
+mod directory;
+mod error;
+mod graph;
+mod graph_def;
+mod import;
+mod interface;
+mod lower;
+mod proto;
+mod raise;
+mod saved_model;
+mod sniff;
+mod tensor;
+
+pub use error::{Error, Flaw};
+pub use graph_def::{Survey, read_graph_def, survey_graph_def};
+pub use litesmith_lower::source::{Input, PartialShape};
+pub use lower::operators;
+pub use saved_model::read_saved_model;
+pub use sniff::{is_graph_def, is_saved_model, saved_model_file};

@@ -1,0 +1,98 @@
+//! TensorFlow's operators, each lowered to core operators by a small function in its family's table.
+//!
+//! An operator with several named results must also be listed in `import/results.rs`.
+
+mod arithmetic;
+mod control;
+mod convolution;
+mod image;
+mod indexing;
+mod layout;
+mod matrix;
+mod normalization;
+mod passing;
+mod quantization;
+mod reduction;
+mod shape;
+mod variable;
+
+use litesmith_ir::{Folder, Model};
+use litesmith_lower::source::Program;
+use litesmith_lower::{Lowering, Table};
+
+pub(crate) use self::variable::STORED_VALUE;
+use crate::Error;
+
+const FAMILIES: &[&[Lowering]] = &[
+    arithmetic::LOWERINGS,
+    control::LOWERINGS,
+    convolution::LOWERINGS,
+    image::LOWERINGS,
+    indexing::LOWERINGS,
+    layout::LOWERINGS,
+    matrix::LOWERINGS,
+    normalization::LOWERINGS,
+    passing::LOWERINGS,
+    quantization::LOWERINGS,
+    reduction::LOWERINGS,
+    shape::LOWERINGS,
+    variable::LOWERINGS,
+];
+
+/// Attributes that only repeat the number or the types of an operator's inputs.
+const INPUT_DESCRIPTIONS: &[&str] = &[
+    "N",
+    "T",
+    "Taxis",
+    "Tdim",
+    "Tidx",
+    "Tin",
+    "Tindices",
+    "Tpaddings",
+    "Tparams",
+    "Tshape",
+];
+
+pub(crate) fn lower(program: &Program, folder: Folder) -> Result<Model, Error> {
+    let table = Table::new(FAMILIES, INPUT_DESCRIPTIONS);
+    Ok(litesmith_lower::lower(program, &table, folder)?)
+}
+
+/// The names of the TensorFlow operators that can be converted, in order.
+pub fn operators() -> Vec<&'static str> {
+    let mut names: Vec<_> = FAMILIES
+        .iter()
+        .copied()
+        .flatten()
+        .map(Lowering::operator)
+        .collect();
+    names.sort_unstable();
+    names
+}
+
+/// What every family needs in scope.
+mod prelude {
+    pub(super) use litesmith_ir::{Dim, Op, Result, Value, ensure, fault, ops};
+    pub(super) use litesmith_lower::{Context, Item, Lowering};
+    pub(super) use litesmith_tensor::DType;
+
+    /// The core operator `op` on the node's inputs, in their order.
+    pub(super) fn direct(cx: &Context, op: impl Into<Op>) -> Result<Value> {
+        cx.op(op.into(), cx.all_operands()?)
+    }
+
+    /// An integer attribute, as core operators hold them.
+    pub(super) fn small(cx: &Context, name: &str, default: i32) -> Result<i32> {
+        let value = cx.attribute_or(name, i64::from(default))?;
+        i32::try_from(value).map_err(|_| fault!("{name} = {value} is out of range"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_operator_has_two_lowerings() {
+        let names = super::operators();
+        assert_eq!(names.windows(2).find(|pair| pair[0] == pair[1]), None);
+    }
+}

@@ -1,0 +1,28 @@
+//! TensorFlow's protocol buffers, in binary and in text.
+//!
+//! Text is turned into the binary form, so that one decoder serves both.
+
+mod messages;
+mod scanner;
+mod schema;
+mod text;
+
+pub(crate) use messages::*;
+pub(crate) use schema::Described;
+pub(crate) use text::{first_field, to_binary};
+
+use litesmith_tensor::Bytes;
+
+use crate::Flaw;
+
+/// Decodes a message whose `Bytes` fields are views of `bytes`.
+pub(crate) fn decode<M: prost::Message + Default>(bytes: &Bytes) -> Result<M, Flaw> {
+    M::decode(bytes.clone()).map_err(|error| {
+        let error = error.to_string();
+        if error.ends_with("buffer underflow") {
+            Flaw::Truncated
+        } else {
+            Flaw::Invalid(error)
+        }
+    })
+}

@@ -1,0 +1,154 @@
+//! Lowers a whole program: its initializer, and then each entry.
+
+use litesmith_ir::{Builder, Dim, Folder, Graph, Location, Model, Selection, Type, fault};
+use litesmith_tensor::{element_count, limits};
+use rustc_hash::FxHashSet;
+
+use crate::driver::Driver;
+use crate::source::{Entry, Input, Node, PartialShape, Program};
+use crate::{Context, Error, Item, Table};
+
+/// Lowers `program` to core operators, or says everything that stands in the way.
+pub fn lower(program: &Program, table: &Table, folder: Folder) -> Result<Model, Error> {
+    let driver = Driver::new(program, table, folder);
+    if let Some(initializer) = program.initializer {
+        let mut scratch = Graph::default();
+        if let Err(fault) = driver.inline(
+            &Builder::new(&mut scratch, folder),
+            initializer,
+            &[],
+            &|_| false,
+        ) {
+            return Err(Error::Selection(format!(
+                "the model's initializer: {fault}"
+            )));
+        }
+    }
+    driver.state.borrow_mut().is_serving = true;
+
+    // Each variable counts as frozen until a write is met, and then all is lowered again.
+    let mut model = Model::default();
+    loop {
+        driver.findings.take();
+        let written = driver.state.borrow().written_count();
+        let entries = program
+            .entries
+            .iter()
+            .map(|entry| lower_entry(&driver, entry));
+        model.entries = entries.collect::<Result<_, _>>()?;
+        if driver.state.borrow().written_count() == written {
+            break;
+        }
+    }
+    match driver.state.take().initializer(folder) {
+        Ok(initializer) => model.initializer = initializer,
+        Err(fault) => driver.refuse(fault, &Location::default()),
+    }
+    if driver.findings.borrow().fatal.is_empty() {
+        for fault in model.graphs().filter_map(|graph| graph.verify().err()) {
+            driver.refuse(fault.fault, &fault.location);
+        }
+    }
+    let mut findings = driver.findings.take();
+    if !findings.fatal.is_empty() {
+        return Err(Error::Nodes(driver.failures.take().report(&findings.fatal)));
+    }
+    let mut seen = FxHashSet::default();
+    findings
+        .notices
+        .retain(|notice| seen.insert((notice.location.clone(), notice.message.clone())));
+    model.notices = findings.notices;
+    Ok(model)
+}
+
+fn lower_entry(driver: &Driver, entry: &Entry) -> Result<litesmith_ir::Entry, Error> {
+    let mut graph = Graph::default();
+    let builder = Builder::new(&mut graph, driver.folder);
+    let mut arguments = Vec::new();
+    for input in &entry.inputs {
+        let value = builder.input(input_type(&builder, input)?);
+        builder.graph_mut().offer_name(value, &*input.name);
+        arguments.push(Item::Tensor(value));
+    }
+    let results = driver.inline(&builder, entry.function, &arguments, &|_| true);
+    let results = results.map_err(|fault| Error::Selection(fault.to_string()))?;
+    driver.require(&results);
+
+    let (node, mut outputs) = (Node::default(), Vec::new());
+    for (name, item) in entry.outputs.iter().zip(&results) {
+        let location = Location::new(&**name, None);
+        let context = Context::new(&builder, driver, &node, location.clone(), &|_| true);
+        match item {
+            Item::Failed(_) => {}
+            Item::Tensor(_) | Item::Reference(_) => match context.tensor(item) {
+                Ok(value) => outputs.push(value),
+                Err(fault) => driver.refuse(fault, &location),
+            },
+            _ => driver.refuse(
+                fault!("an output must be a tensor, not {}", item.kind()),
+                &location,
+            ),
+        }
+    }
+    builder.finish(&outputs);
+    Ok(litesmith_ir::Entry {
+        name: entry.name.clone(),
+        inputs: entry
+            .inputs
+            .iter()
+            .map(|input| input.name.clone())
+            .collect(),
+        outputs: entry.outputs.clone(),
+        graph,
+    })
+}
+
+fn input_type(builder: &Builder, input: &Input) -> Result<Type, Error> {
+    let Input { name, dtype, shape } = input;
+    let sizes = shape
+        .0
+        .as_ref()
+        .ok_or_else(|| Error::UnknownRank(name.clone()))?;
+    let least: Vec<_> = sizes.iter().map(|size| size.unwrap_or(1)).collect();
+    if element_count(&least).is_err() {
+        let (rank, elements) = (limits::RANK, limits::ELEMENTS);
+        let limit = format!("at most {rank} axes and {elements} elements");
+        return Err(Error::Selection(format!(
+            "input {name:?} has shape {shape}, but may have {limit}"
+        )));
+    }
+    let size = |size: &Option<usize>| size.map_or_else(|| builder.fresh_dim(), Dim::from);
+    Ok(Type::new(
+        *dtype,
+        sizes.iter().map(size).collect::<Vec<_>>(),
+    ))
+}
+
+impl Program {
+    /// Narrows the inputs of every entry to the shapes that the user gave.
+    pub fn fix_input_shapes(&mut self, selection: &Selection) -> Result<(), Error> {
+        let entries = self.entries.iter_mut();
+        let mut inputs: Vec<_> = entries.flat_map(|entry| &mut entry.inputs).collect();
+        for (name, sizes) in &selection.input_shapes {
+            let is_named = |input: &Input| {
+                [Some(&**name), name.strip_suffix(":0")].contains(&Some(&input.name))
+            };
+            if !inputs.iter().any(|input| is_named(input)) {
+                let known = inputs.iter().map(|input| input.name.clone());
+                return Err(Error::unknown_name("input", name, known));
+            }
+            let given = PartialShape(Some(sizes.clone()));
+            for input in inputs.iter_mut().filter(|input| is_named(input)) {
+                input.shape = input
+                    .shape
+                    .merge(&given)
+                    .ok_or_else(|| Error::ShapeConflict {
+                        input: input.name.clone(),
+                        declared: input.shape.clone(),
+                        given: given.clone(),
+                    })?;
+            }
+        }
+        Ok(())
+    }
+}

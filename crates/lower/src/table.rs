@@ -1,0 +1,119 @@
+//! A format's operators, each with the function that lowers it.
+
+use litesmith_ir::{Result, Value};
+use rustc_hash::FxHashMap;
+
+use crate::source::Node;
+use crate::{Context, Item};
+
+/// How one source operator becomes core operators.
+#[derive(Clone, Copy)]
+pub struct Lowering {
+    domain: &'static str,
+    operator: &'static str,
+    function: Function,
+    pub(crate) harmless: &'static [&'static str],
+    pub(crate) tolerance: Tolerance,
+}
+
+#[derive(Clone, Copy)]
+enum Function {
+    Single(fn(&Context) -> Result<Value>),
+    Multiple(fn(&Context) -> Result<Vec<Value>>),
+    General(fn(&Context) -> Result<Vec<Item>>),
+}
+
+/// Which inputs that hold no value a lowering is still called with.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Tolerance {
+    None,
+    Failed,
+    Dead,
+}
+
+impl Lowering {
+    const fn new(operator: &'static str, function: Function) -> Self {
+        Self {
+            domain: "",
+            operator,
+            function,
+            harmless: &[],
+            tolerance: Tolerance::None,
+        }
+    }
+
+    /// For an operator whose result is one tensor.
+    pub const fn single(operator: &'static str, lower: fn(&Context) -> Result<Value>) -> Self {
+        Self::new(operator, Function::Single(lower))
+    }
+
+    /// For an operator whose results are any number of tensors.
+    pub const fn multiple(
+        operator: &'static str,
+        lower: fn(&Context) -> Result<Vec<Value>>,
+    ) -> Self {
+        Self::new(operator, Function::Multiple(lower))
+    }
+
+    /// For an operator whose results may be lists or resources.
+    pub const fn general(operator: &'static str, lower: fn(&Context) -> Result<Vec<Item>>) -> Self {
+        Self::new(operator, Function::General(lower))
+    }
+
+    /// Lists attributes that cannot change the results. Any other must be read.
+    pub const fn ignoring(self, harmless: &'static [&'static str]) -> Self {
+        Self { harmless, ..self }
+    }
+
+    /// Is called even with [`Item::Failed`] inputs, because it may not need them.
+    pub const fn despite_failures(self) -> Self {
+        Self {
+            tolerance: Tolerance::Failed,
+            ..self
+        }
+    }
+
+    /// Is called even with [`Item::Dead`] inputs, because it joins branches.
+    pub const fn joining_branches(self) -> Self {
+        Self {
+            tolerance: Tolerance::Dead,
+            ..self
+        }
+    }
+
+    /// The source operator's name.
+    pub fn operator(&self) -> &'static str {
+        self.operator
+    }
+
+    pub(crate) fn apply(&self, context: &Context) -> Result<Vec<Item>> {
+        match self.function {
+            Function::Single(lower) => Ok(vec![lower(context)?.into()]),
+            Function::Multiple(lower) => Ok(lower(context)?.into_iter().map(Item::from).collect()),
+            Function::General(lower) => lower(context),
+        }
+    }
+}
+
+/// All the lowerings of a format.
+pub struct Table {
+    lowerings: FxHashMap<(&'static str, &'static str), &'static Lowering>,
+    pub(crate) harmless: &'static [&'static str],
+}
+
+impl Table {
+    /// Gathers `families`. No operator needs to read the attributes in `harmless`.
+    pub fn new(families: &[&'static [Lowering]], harmless: &'static [&'static str]) -> Self {
+        let lowerings = families.iter().copied().flatten();
+        let lowerings = lowerings.map(|lowering| ((lowering.domain, lowering.operator), lowering));
+        Self {
+            lowerings: lowerings.collect(),
+            harmless,
+        }
+    }
+
+    pub(crate) fn find<'a>(&'a self, node: &'a Node) -> Option<&'a Lowering> {
+        let lowerings: &FxHashMap<(&str, &str), &Lowering> = &self.lowerings;
+        lowerings.get(&(&node.domain, &node.operator)).copied()
+    }
+}
