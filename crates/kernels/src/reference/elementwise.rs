@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use litesmith_tensor::{Bool, Complex32, Complex64, DType, Element, with_element};
+use litesmith_tensor::{Bool, Complex64, DType, Element, with_element};
 
 use crate::error::fits;
 use crate::number::{Ring, Wide, with_ring};
@@ -58,6 +58,33 @@ fn map<W: Wide>(function: &dyn Fn(W) -> W, input: View, output: &mut ViewMut) ->
     output.store(&values)
 }
 
+/// Keeps each element between two bounds, which must be whole numbers or infinite.
+pub fn clamp([least, greatest]: [f32; 2], output: &mut ViewMut) -> Result {
+    if output.dtype == DType::F32 {
+        output
+            .cells::<f32>()
+            .iter_mut()
+            .for_each(|x| *x = x.clamp(least, greatest));
+        return Ok(());
+    }
+    let function = Unary {
+        real: Some(&|x| x.clamp(least.into(), greatest.into())),
+        integer: Some(&|x| x.clamp(least as i128, greatest as i128)),
+        complex: None,
+    };
+    let bytes = &output.bytes.to_vec();
+    let (dtype, shape) = (output.dtype, output.shape);
+    unary(
+        function,
+        View {
+            dtype,
+            shape,
+            bytes,
+        },
+        output,
+    )
+}
+
 /// `function` of each pair of elements.
 pub fn binary(function: Binary, left: View, right: View, output: &mut ViewMut) -> Result {
     fn typed<T: Element>(function: Binary, operands: [View; 2], output: &mut ViewMut) -> Result {
@@ -106,15 +133,6 @@ pub fn compare(
     with_element!(left.dtype,
         T => zip([left, right], output, |a: T, b| Ok(Bool::from(accept(order(a, b))))),
         _ => Err(KernelError::Type(left.dtype)))
-}
-
-/// Complex numbers from their real and imaginary parts.
-pub fn complex(real: View, imaginary: View, output: &mut ViewMut) -> Result {
-    let parts = [real, imaginary];
-    match real.dtype {
-        DType::F32 => zip(parts, output, |re, im| Ok(Complex32::new(re, im))),
-        _ => zip(parts, output, |re, im| Ok(Complex64::new(re, im))),
-    }
 }
 
 pub(crate) fn zip<T: Element, U: Element>(

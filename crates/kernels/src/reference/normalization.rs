@@ -1,8 +1,9 @@
-//! Rescaling each row along the last axis.
+//! Rescaling elements by statistics of their neighbours, mostly along the last axis.
 
+use super::reduction::for_each_term;
 use super::scalar::maximum;
 use crate::error::fits;
-use crate::view::rows_mut;
+use crate::view::{rows_mut, zeros};
 use crate::{KernelError, Result, View, ViewMut};
 
 fn by_row(input: View, output: &mut ViewMut, normalize: &dyn Fn(&mut [f64])) -> Result {
@@ -53,6 +54,26 @@ pub fn l2_normalize(input: View, output: &mut ViewMut) -> Result {
         let norm = squares(row).sqrt().max(1e-6);
         row.iter_mut().for_each(|x| *x /= norm);
     })
+}
+
+/// `(x - mean) / √(variance + epsilon)`, with the statistics taken along `axes`.
+pub fn layer_norm(input: View, axes: &[usize], epsilon: f32, output: &mut ViewMut) -> Result {
+    let kept = (0..input.shape.len()).filter(|axis| !axes.contains(axis));
+    let groups: usize = kept.map(|axis| input.shape[axis]).product();
+    let mut values = input.widened::<f64>()?.into_owned();
+    let count = (values.len() / groups.max(1)) as f64;
+    let (mut means, mut variances) = (zeros::<f64>(&[groups])?, zeros::<f64>(&[groups])?);
+    for_each_term(input.shape, axes, groups, |at, group| {
+        means[group] += values[at]
+    })?;
+    for_each_term(input.shape, axes, groups, |at, group| {
+        values[at] -= means[group] / count;
+        variances[group] += values[at] * values[at];
+    })?;
+    for_each_term(input.shape, axes, groups, |at, group| {
+        values[at] /= (variances[group] / count + f64::from(epsilon)).sqrt();
+    })?;
+    output.store(&values)
 }
 
 /// The parameters of [`local_response`].

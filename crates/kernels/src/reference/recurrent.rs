@@ -305,7 +305,7 @@ pub fn lstm(
     layer: &Lstm,
     arithmetic: Arithmetic,
     sequence: Sequence,
-    [hidden, cell]: [&mut ViewMut; 2],
+    [mut hidden, mut cell]: [ViewMut; 2],
     output: &mut ViewMut,
 ) -> Result {
     let sizes = layer.sizes(sequence, hidden.view(), cell.view())?;
@@ -321,7 +321,7 @@ pub fn lstm(
     let projection_bias = bias_values::<f32>(layer.projection_bias, sizes.outputs)?;
     let clipped = |x: f32, clip: f32| if clip > 0.0 { x.clamp(-clip, clip) } else { x };
     let mut cells = cell.view().widened::<f32>()?.into_owned();
-    unroll(sequence, hidden, output, &mut |member, step| {
+    unroll(sequence, &mut hidden, output, &mut |member, step| {
         let cell = &mut cells[member * sizes.cells..][..sizes.cells];
         let admit = input_gate
             .as_ref()

@@ -10,6 +10,11 @@ pub fn erf(x: f64) -> f64 {
     libm::erf(x)
 }
 
+/// `1 - erf(x)`.
+pub fn erfc(x: f64) -> f64 {
+    libm::erfc(x)
+}
+
 /// `1 / (1 + e^-x)`.
 pub fn logistic(x: f64) -> f64 {
     1.0 / (1.0 + (-x).exp())

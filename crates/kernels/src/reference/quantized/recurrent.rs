@@ -114,7 +114,7 @@ pub fn lstm(
     layer: &Lstm,
     intermediates: Intermediates,
     sequence: Sequence,
-    [hidden, cell]: [&mut Target; 2],
+    [mut hidden, mut cell]: [Target; 2],
     output: &mut Target,
 ) -> Result {
     let sizes = layer.sizes(sequence, hidden.view.view(), cell.view.view())?;

@@ -1,0 +1,109 @@
+//! A model that is ready to be called.
+
+use litesmith_ir::{Dim, Model, Symbol, Type};
+use litesmith_tensor::Tensor;
+use rustc_hash::FxHashMap;
+
+use crate::Error;
+use crate::execute::Runner;
+use crate::program::Program;
+use crate::resources::Resources;
+
+/// Whose integer arithmetic quantized operators follow.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Rounding {
+    /// LiteRT's reference kernels, whose FULLY_CONNECTED rescales in floating point.
+    #[default]
+    LiteRt,
+    /// TFLite Micro's FULLY_CONNECTED, which rescales in fixed point.
+    Micro,
+}
+
+/// How an [`Engine`] computes.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    /// Whose integer arithmetic quantized operators follow.
+    pub rounding: Rounding,
+}
+
+struct Entry {
+    names: Vec<String>,
+    types: Vec<Type>,
+    runner: Runner,
+}
+
+/// A model that is ready to be called, and the state that it keeps between calls.
+pub struct Engine {
+    entries: Vec<Entry>,
+    resources: Resources,
+}
+
+impl Engine {
+    /// Prepares a model with the default options, and runs its initializer.
+    pub fn new(model: &Model) -> Result<Self, Error> {
+        Self::with_options(model, &Options::default())
+    }
+
+    /// Prepares a model, and runs its initializer.
+    pub fn with_options(model: &Model, options: &Options) -> Result<Self, Error> {
+        let runner = |graph| Runner::new(Program::new(graph), options.clone());
+        let entries = model.entries.iter().map(|entry| Entry {
+            names: entry.inputs.clone(),
+            types: entry
+                .graph
+                .inputs()
+                .iter()
+                .map(|&input| entry.graph.ty(input).clone())
+                .collect(),
+            runner: runner(&entry.graph),
+        });
+        let mut resources = Resources::default();
+        if let Some(initializer) = &model.initializer {
+            runner(initializer).run(&[], &mut resources)?;
+        }
+        Ok(Self {
+            entries: entries.collect(),
+            resources,
+        })
+    }
+
+    /// Calls the entry at a position of [`Model::entries`], with its inputs in order.
+    pub fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Vec<Tensor>, Error> {
+        let entry = self.entries.get_mut(entry).ok_or(Error::Entry(entry))?;
+        entry.check(inputs)?;
+        entry.runner.run(inputs, &mut self.resources)
+    }
+}
+
+impl Entry {
+    fn check(&self, inputs: &[Tensor]) -> Result<(), Error> {
+        let (expected, found) = (self.types.len(), inputs.len());
+        if expected != found {
+            return Err(Error::InputCount { expected, found });
+        }
+        // The graph relies on axes that share a symbol having one size.
+        let mut sizes = FxHashMap::<Symbol, usize>::default();
+        for (position, (ty, input)) in self.types.iter().zip(inputs).enumerate() {
+            let mut expected = ty.clone();
+            let decided = |dim: &Dim| Some(Dim::from(*sizes.get(&dim.symbol()?)?));
+            expected.shape = ty
+                .shape
+                .iter()
+                .map(|dim| decided(dim).unwrap_or(dim.clone()))
+                .collect();
+            let found = Type::fixed(input.dtype(), input.shape());
+            let mut symbols = ty.shape.iter().map(Dim::symbol).zip(input.shape());
+            let consistent = symbols.all(|(symbol, &size)| {
+                symbol.is_none_or(|symbol| *sizes.entry(symbol).or_insert(size) == size)
+            });
+            if !consistent || !expected.is_compatible(&found) {
+                return Err(Error::Input {
+                    name: self.names.get(position).cloned().unwrap_or_default(),
+                    expected,
+                    found,
+                });
+            }
+        }
+        Ok(())
+    }
+}

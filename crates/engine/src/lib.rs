@@ -1,0 +1,18 @@
+//! Runs graphs: whole models with [`Engine`], and single operators on constants with [`fold`].
+//!
+//! Internal to litesmith: any release may change this crate.
+
+mod call;
+mod engine;
+mod error;
+mod execute;
+mod fold;
+mod operators;
+mod program;
+mod resources;
+mod scaling;
+mod strings;
+
+pub use engine::{Engine, Options, Rounding};
+pub use error::{Cause, Error};
+pub use fold::fold;
