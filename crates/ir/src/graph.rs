@@ -9,7 +9,7 @@ use litesmith_tensor::{Constant, Fingerprint};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{Dim, Location, Op, Type};
+use crate::{Dim, Location, Op, Sparsity, Symbol, Type};
 
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
@@ -118,6 +118,8 @@ pub struct Graph {
     constants: FxHashMap<Fingerprint, Value>,
     /// For each symbol, a value that has it as the size of an axis.
     carriers: Vec<Option<(Value, usize)>>,
+    default_sizes: FxHashMap<Symbol, usize>,
+    sparse_forms: FxHashMap<Value, Arc<Sparsity>>,
 }
 
 impl Graph {
@@ -225,6 +227,16 @@ impl Graph {
     /// The name that the source gave a value.
     pub fn name(&self, value: Value) -> Option<&str> {
         self.values[value.index()].name.as_deref()
+    }
+
+    /// The size that the source gives a dynamic dimension until a caller resizes it.
+    pub fn default_size(&self, symbol: Symbol) -> Option<usize> {
+        self.default_sizes.get(&symbol).copied()
+    }
+
+    /// The compressed form of a constant, if it is to be stored in one.
+    pub fn sparsity(&self, value: Value) -> Option<&Sparsity> {
+        self.sparse_forms.get(&value).map(|sparsity| &**sparsity)
     }
 
     /// A number above every value's index.

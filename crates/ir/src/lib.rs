@@ -12,6 +12,7 @@ mod model;
 pub mod ops;
 mod print;
 mod selection;
+mod sparsity;
 mod types;
 mod verify;
 
@@ -24,4 +25,5 @@ pub use location::Location;
 pub use model::{Entry, Model, Notice};
 pub use ops::Op;
 pub use selection::Selection;
+pub use sparsity::{Level, Sparsity};
 pub use types::{Quantization, Shape, Type};

@@ -6,9 +6,12 @@
 #[macro_use]
 mod declare;
 mod attribute;
+mod kernel;
 mod spec;
+mod version;
 
 mod binary;
+mod carried;
 mod control;
 mod conversion;
 mod convolution;
@@ -22,6 +25,7 @@ mod padding;
 mod recurrent;
 mod reduction;
 mod slicing;
+mod stablehlo;
 mod state;
 mod unary;
 mod window;
@@ -29,7 +33,9 @@ mod window;
 use std::fmt;
 
 pub use attribute::*;
+pub use kernel::{Kernel, Misfit};
 pub use spec::*;
+pub use version::{Release, Version};
 pub use window::Window;
 
 /// An operator's attributes, as a struct of its own.
@@ -39,6 +45,19 @@ pub trait Operator: Into<Op> + Clone + 'static {
 
     /// The attributes, if `op` is this operator.
     fn from_op(op: &Op) -> Option<&Self>;
+}
+
+/// An operator as a `.tflite` file has it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Opaque {
+    /// The operator and its attributes.
+    pub op: Op,
+    /// The version that the file asks for.
+    pub version: i32,
+    /// Tensors that only carry the scales of the kernel's inner steps.
+    pub intermediates: Vec<crate::Type>,
+    /// The positions of the operands that it updates in place.
+    pub updated: Vec<usize>,
 }
 
 macro_rules! families {
@@ -51,7 +70,7 @@ macro_rules! families {
             $(#[doc = concat!("See [`", stringify!($family), "`].")] $family($family),)*
             /// An operator from a `.tflite` file whose results are taken as declared. No rule
             /// looks into it, and it is written back as it was.
-            Opaque(Box<Op>),
+            Opaque(Box<Opaque>),
         }
 
         impl Op {
@@ -64,7 +83,7 @@ macro_rules! families {
             pub fn spec(&self) -> &'static Spec {
                 match self {
                     $(Self::$family(op) => op.spec(),)*
-                    Self::Opaque(op) => op.spec(),
+                    Self::Opaque(opaque) => opaque.op.spec(),
                 }
             }
 
@@ -72,7 +91,7 @@ macro_rules! families {
             pub fn attributes(&self) -> Vec<Attribute> {
                 match self {
                     $(Self::$family(op) => op.attributes(),)*
-                    Self::Opaque(op) => op.attributes(),
+                    Self::Opaque(opaque) => opaque.op.attributes(),
                 }
             }
         }
@@ -81,6 +100,7 @@ macro_rules! families {
 
 families! {
     binary::Binary,
+    carried::Carried,
     control::Control,
     conversion::Conversion,
     convolution::Convolution,
@@ -94,6 +114,7 @@ families! {
     recurrent::Recurrent,
     reduction::Reduction,
     slicing::Slicing,
+    stablehlo::Stablehlo,
     state::State,
     unary::Unary,
 }
@@ -102,6 +123,14 @@ impl Op {
     /// The attributes, if this is a `T`.
     pub fn get<T: Operator>(&self) -> Option<&T> {
         T::from_op(self)
+    }
+
+    /// The operator itself, whether or not it is opaque.
+    pub fn inner(&self) -> &Self {
+        match self {
+            Self::Opaque(opaque) => &opaque.op,
+            _ => self,
+        }
     }
 
     /// Whether this is a `T`.

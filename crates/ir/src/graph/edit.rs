@@ -7,7 +7,7 @@ use litesmith_tensor::{Constant, DType};
 use super::{Contents, Node, NodeData, Region, RegionData, Value, ValueData};
 use crate::ops::Yield;
 use crate::{Atom, Dim, Graph, Location, Op, Origin, Quantization};
-use crate::{Shape, Symbol, Type, Use};
+use crate::{Shape, Sparsity, Symbol, Type, Use};
 
 impl Default for Graph {
     fn default() -> Self {
@@ -17,6 +17,8 @@ impl Default for Graph {
             regions: Vec::new(),
             constants: Default::default(),
             carriers: Vec::new(),
+            default_sizes: Default::default(),
+            sparse_forms: Default::default(),
         };
         graph.add_value(Type::fixed(DType::F32, &[]), Origin::Absent);
         graph.add_region();
@@ -200,6 +202,11 @@ impl Graph {
         }
     }
 
+    /// Changes what an operator does.
+    pub fn set_op(&mut self, node: Node, op: Op) {
+        self.nodes[node.index()].op = op;
+    }
+
     /// Changes one operand.
     pub fn set_operand(&mut self, at: Use, value: Value) {
         self.detach(at);
@@ -233,6 +240,16 @@ impl Graph {
     /// Sets a value's shape to one that is true of it.
     pub fn set_shape(&mut self, value: Value, shape: Shape) {
         self.set_type(value, self.ty(value).with_shape(shape));
+    }
+
+    /// Gives a dynamic dimension the size that it has until a caller resizes it, unless it has one.
+    pub fn offer_default_size(&mut self, symbol: Symbol, size: usize) {
+        self.default_sizes.entry(symbol).or_insert(size);
+    }
+
+    /// Records the compressed form of a constant.
+    pub fn set_sparsity(&mut self, value: Value, sparsity: Sparsity) {
+        self.sparse_forms.insert(value, sparsity.into());
     }
 
     /// Names a value, unless it has a name.

@@ -114,4 +114,42 @@ choices! {
         /// In blocks of 4 by 16 bytes.
         Shuffled "SHUFFLED4x16INT8",
     }
+
+    /// What a locality-sensitive hash gives.
+    Projection {
+        /// Nothing valid.
+        Unknown "UNKNOWN",
+        /// One integer for each hash function.
+        Sparse "SPARSE",
+        /// One integer for each bit.
+        Dense "DENSE",
+    }
+
+    /// Which operands one step of an LSTM has.
+    LstmKernel {
+        /// Weights for each gate, with peepholes and a projection.
+        Full "FULL",
+        /// One matrix for all gates.
+        Basic "BASIC",
+    }
+
+    /// What a sum of weighted rows is divided by.
+    Combiner {
+        /// Nothing.
+        Sum "SUM",
+        /// The sum of the weights.
+        Mean "MEAN",
+        /// The Euclidean norm of the weights.
+        Norm "SQRTN",
+    }
+
+    /// How random bits are made.
+    RandomAlgorithm {
+        /// As the runtime chooses.
+        Default "DEFAULT",
+        /// By Philox.
+        Philox "PHILOX",
+        /// By Threefry.
+        Threefry "THREEFRY",
+    }
 }

@@ -16,12 +16,14 @@ operators! {
     If(condition: Control, arguments [Variadic]) {
         regions: &[("then", 0), ("else", 1)],
         tflite: builtin_with(118, "IF", First(92)),
+        versions: [1 "1.15"],
     }
 
     /// Runs the body on its own results while the condition holds.
     While(values [Variadic]) {
         regions: &[("condition", 0), ("body", 1)],
         tflite: builtin_with(119, "WHILE", First(93)),
+        versions: [1 "1.15"],
     }
 
     /// A named operator that an accelerator may know, with a region that defines it.
@@ -34,6 +36,7 @@ operators! {
         }
         regions: &[("decomposition", 1)],
         tflite: builtin_with(206, "STABLEHLO_COMPOSITE", Options::Second(21)),
+        versions: [1 "2.17"],
     }
 
     /// An operator that the application supplies, such as a Flex operator.

@@ -21,6 +21,17 @@ operators! {
         infer: conv_2d,
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(3, "CONV_2D", First(1)),
+        kernel: takes(F32 | QUANTIZED).never_empty(),
+        versions: [
+            1 "1.5",
+            2 "1.14" if HYBRID,
+            3 "1.14" if On(I8),
+            4 "2.3" if On(I16),
+            5 "2.4" if All(&[HYBRID, PER_CHANNEL]),
+            6 "2.9" if When(|x| x.ty(0).shape.last() != x.ty(1).shape.last()),
+            7 "2.11" if Operand(1, I4),
+            8 "2.15" if All(&[On(I16), When(|x| x.op::<Conv2d>().quantized_bias_type != DType::F32)]),
+        ],
     }
 
     /// Convolves each channel by itself, with a filter `[1, height, width, in * multiplier]`.
@@ -37,6 +48,16 @@ operators! {
         infer: depthwise_conv_2d,
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(4, "DEPTHWISE_CONV_2D", First(2)),
+        kernel: takes(F32 | QUANTIZED).never_empty(),
+        versions: [
+            1 "1.5",
+            2 "1.12" if When(is_dilated),
+            3 "1.14" if On(I8),
+            4 "2.2" if HYBRID,
+            5 "2.3" if On(I16),
+            6 "2.3" if All(&[HYBRID, PER_CHANNEL]),
+            7 "2.11" if Operand(1, I4),
+        ],
     }
 
     /// The transpose of a convolution, with a filter `[out, height, width, in]`.
@@ -52,6 +73,14 @@ operators! {
         infer: transpose_conv,
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(67, "TRANSPOSE_CONV", First(49)),
+        kernel: takes(F32 | QUANTIZED).never_empty(),
+        versions: [
+            1 "1.9",
+            2 "2.2" if Operand(1, I8),
+            3 "2.3" if When(|x| x.operand(3).present().is_some()),
+            4 "2.13" if When(|x| x.op::<TransposeConv>().activation != Activation::None),
+            5 "2.15" if All(&[On(I16), When(|x| x.op::<TransposeConv>().quantized_bias_type != DType::F32)]),
+        ],
     }
 
     /// Convolves volumes with a filter `[depth, height, width, in, out]`.
@@ -68,6 +97,8 @@ operators! {
         }
         infer: conv_3d,
         tflite: builtin_with(132, "CONV_3D", First(106)),
+        kernel: takes(F32).never_empty(),
+        versions: [1 "2.5"],
     }
 
     /// The transpose of a 3-D convolution, with a filter `[depth, height, width, out, in]`.
@@ -84,6 +115,8 @@ operators! {
         }
         infer: conv_3d_transpose,
         tflite: builtin_with(141, "CONV_3D_TRANSPOSE", First(106)),
+        kernel: takes(F32).never_empty(),
+        versions: [1 "2.6"],
     }
 }
 
@@ -196,4 +229,9 @@ fn conv_3d_transpose(op: &Conv3dTranspose, x: &Inference) -> Result<Vec<Type>> {
     let (filter, [.., channels]) = (x.ranked::<5>(1)?, x.ranked::<5>(2)?);
     unify(channels, &filter[4])?;
     transposed(x, &op.windows(filter), &filter[3])
+}
+
+fn is_dilated(x: Instance) -> bool {
+    let op = x.op::<DepthwiseConv2d>();
+    op.dilation_h != 1 || op.dilation_w != 1
 }

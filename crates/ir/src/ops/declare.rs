@@ -11,6 +11,8 @@
 ///     }
 ///     infer: type_rule,           // left out where results must be declared
 ///     tflite: builtin(3, "NAME"), // and the other fields of `Spec`, in its order
+///     kernel: takes(F32 | Q8).rank(4),
+///     versions: [1 "1.5", 2 "1.14" if On(I8)], // each with the first runtime that has it
 /// }
 /// ```
 macro_rules! operators {
@@ -25,9 +27,12 @@ macro_rules! operators {
                 })?
                 $(infer: $infer:expr,)?
                 $(regions: $regions:expr,)?
+                $(region_list: $region_list:literal,)?
                 $(effect: $effect:expr,)?
                 $(quantize: $quantize:expr,)?
                 $(tflite: $tflite:expr,)?
+                $(kernel: $kernel:expr,)?
+                $(versions: [$($number:literal $release:literal $(if $need:expr)?),+ $(,)?],)?
             }
         )*
     ) => {
@@ -90,9 +95,14 @@ macro_rules! operators {
                         rule(op.get().expect("a rule gets its own operator"), x)
                     }))?; None),
                     $(regions: $regions,)?
+                    $(region_list: Some($region_list),)?
                     $(effect: $effect,)?
                     $(quantize: $quantize,)?
                     $(tflite: $tflite,)?
+                    $(kernel: Some($kernel),)?
+                    $(versions: &[$(
+                        Revision::new($number, $release, or_else!($($need)?; Always))
+                    ),+],)?
                     ..Spec::BLANK
                 };
 
@@ -146,8 +156,12 @@ pub(super) mod prelude {
         Inference, broadcast, resolve_axis, unchanged, unify, unify_all,
     };
     pub(crate) use crate::ops::attribute::*;
+    pub(crate) use crate::ops::kernel::types::*;
+    pub(crate) use crate::ops::kernel::{Instance, scalar, takes};
     pub(crate) use crate::ops::spec::Options::First;
     pub(crate) use crate::ops::spec::*;
+    pub(crate) use crate::ops::version::Need::*;
+    pub(crate) use crate::ops::version::{HYBRID, PER_CHANNEL, Revision, is_per_axis};
     pub(crate) use crate::ops::{Op, Operator, Window};
     pub(crate) use crate::{Dim, Result, Type, ensure, fault};
 }

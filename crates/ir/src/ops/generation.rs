@@ -14,6 +14,8 @@ operators! {
         infer: |op, x| Ok(vec![Type::fixed(op.output_type, &[x.dims(0).len()])]),
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(77, "SHAPE", First(55)),
+        kernel: takes(u64::MAX).any_rank(),
+        versions: [1 "1.10"],
     }
 
     /// The number of axes.
@@ -21,12 +23,16 @@ operators! {
         infer: |_, _| Ok(vec![Type::fixed(DType::I32, &[])]),
         quantize: Quantizing::OwnScale,
         tflite: builtin(110, "RANK"),
+        kernel: takes(u64::MAX).any_rank(),
+        versions: [1 "1.14"],
     }
 
     /// The shape that two shapes broadcast to.
     BroadcastArgs(left: Index, right: Index) {
         infer: broadcast_args,
         tflite: builtin(145, "BROADCAST_ARGS"),
+        kernel: takes(0).any_rank(),
+        versions: [1 "2.6"],
     }
 
     /// A shape filled with one value.
@@ -34,18 +40,24 @@ operators! {
         infer: fill,
         quantize: Quantizing::Copies,
         tflite: builtin(94, "FILL"),
+        kernel: takes(F32 | I8 | I16 | I32 | I64 | BOOL | QI8 | Q16).any_rank(),
+        versions: [1 "1.13", 2 "2.3" if On(BOOL), 3 "2.5" if On(I8 | I16)],
     }
 
     /// Zeros in the shape of a tensor.
     ZerosLike(input) {
         infer: unchanged,
         tflite: builtin(93, "ZEROS_LIKE"),
+        kernel: takes(F32 | I32 | I64).any_rank(),
+        versions: [1 "1.12"],
     }
 
     /// Numbers from `start` up to but not including `limit`, `delta` apart.
     Range(start, limit, delta) {
         infer: range,
         tflite: builtin(96, "RANGE"),
+        kernel: takes(F32 | I32 | I64).unless(vector_bounds),
+        versions: [1 "1.13", 2 "2.14" if On(I64)],
     }
 
     /// Random numbers from 0 up to 1.
@@ -57,6 +69,8 @@ operators! {
         infer: random,
         effect: Effect::Reads,
         tflite: builtin_with(148, "RANDOM_UNIFORM", First(114)),
+        kernel: takes(0).any_rank(),
+        versions: [1 "2.8"],
     }
 
     /// Normally distributed random numbers.
@@ -68,6 +82,8 @@ operators! {
         infer: random,
         effect: Effect::Reads,
         tflite: builtin_with(146, "RANDOM_STANDARD_NORMAL", First(114)),
+        kernel: takes(0).any_rank(),
+        versions: [1 "2.8"],
     }
 
     /// Random classes for each row of logits.
@@ -78,6 +94,8 @@ operators! {
         }
         effect: Effect::Reads,
         tflite: builtin_with(149, "MULTINOMIAL", First(114)),
+        kernel: takes(F32),
+        versions: [1 "2.8"],
     }
 }
 
@@ -120,4 +138,9 @@ fn range(_: &Range, x: &Inference) -> Result<Vec<Type>> {
         steps.map(|steps| Dim::new(steps.ceil() as i64))
     };
     x.like(0, [x.or_fresh(count)])
+}
+
+fn vector_bounds(x: Instance) -> Option<&'static str> {
+    let vector = (0..3).any(|position| x.ty(position).rank() > 0);
+    vector.then_some("takes only scalars")
 }

@@ -19,6 +19,8 @@ operators! {
         infer: |op, x| pooled(x, op.windows()),
         quantize: Quantizing::SameScale,
         tflite: builtin_with(1, "AVERAGE_POOL_2D", First(5)),
+        kernel: takes(F32 | QUANTIZED).never_empty(),
+        versions: [1 "1.5", 2 "1.14" if On(I8), 3 "2.3" if On(I16)],
     }
 
     /// The maximum over each window. Padding does not count.
@@ -34,6 +36,8 @@ operators! {
         infer: |op, x| pooled(x, op.windows()),
         quantize: Quantizing::SameScale,
         tflite: builtin_with(17, "MAX_POOL_2D", First(5)),
+        kernel: takes(F32 | QUANTIZED).never_empty(),
+        versions: [1 "1.5", 2 "1.14" if On(I8), 3 "2.3" if On(I16)],
     }
 
     /// The root mean square over each window.
@@ -48,6 +52,8 @@ operators! {
         }
         infer: |op, x| pooled(x, op.windows()),
         tflite: builtin_with(12, "L2_POOL_2D", First(5)),
+        kernel: takes(F32).never_empty(),
+        versions: [1 "1.5"],
     }
 
     /// Resizes by linear interpolation.
@@ -59,6 +65,13 @@ operators! {
         infer: resized,
         quantize: Quantizing::SameScale,
         tflite: builtin_with(23, "RESIZE_BILINEAR", First(15)),
+        kernel: takes(F32 | QUANTIZED).never_empty(),
+        versions: [
+            1 "1.7",
+            2 "1.14" if On(I8),
+            3 "2.2" if When(|x| x.op::<ResizeBilinear>().half_pixel_centers),
+            4 "2.5" if On(I16),
+        ],
     }
 
     /// Resizes by taking the nearest pixel.
@@ -70,6 +83,13 @@ operators! {
         infer: resized,
         quantize: Quantizing::SameScale,
         tflite: builtin_with(97, "RESIZE_NEAREST_NEIGHBOR", First(74)),
+        kernel: takes(F32 | I8 | U8 | I16 | QUANTIZED).never_empty(),
+        versions: [
+            1 "1.13.1",
+            2 "1.14" if On(I8),
+            3 "2.3" if When(|x| *x.op::<ResizeNearestNeighbor>() != Default::default()),
+            4 "2.4" if On(I16),
+        ],
     }
 
     /// Moves blocks of pixels into the channels.
@@ -80,6 +100,8 @@ operators! {
         infer: space_to_depth,
         quantize: Quantizing::Copies,
         tflite: builtin_with(26, "SPACE_TO_DEPTH", First(19)),
+        kernel: takes(COPIED),
+        versions: [1 "1.5", 2 "1.14" if On(I8)],
     }
 
     /// Moves channels out into blocks of pixels.
@@ -90,6 +112,8 @@ operators! {
         infer: depth_to_space,
         quantize: Quantizing::Copies,
         tflite: builtin_with(5, "DEPTH_TO_SPACE", First(94)),
+        kernel: takes(COPIED),
+        versions: [1 "2.1", 2 "2.5" if On(I8)],
     }
 
     /// Pads with zeros, then moves the positions within each block into the batch.
@@ -97,6 +121,13 @@ operators! {
         infer: space_to_batch,
         quantize: Quantizing::Copies,
         tflite: builtin(38, "SPACE_TO_BATCH_ND"),
+        kernel: takes(COPIED | I16 | Q16).unless(other_blocks),
+        versions: [
+            1 "1.6",
+            2 "1.14" if On(I8),
+            3 "2.3" if When(|x| x.rank() == 3),
+            4 "2.12" if On(I16),
+        ],
     }
 
     /// Moves part of the batch into blocks of positions, then crops.
@@ -104,18 +135,29 @@ operators! {
         infer: batch_to_space,
         quantize: Quantizing::Copies,
         tflite: builtin(37, "BATCH_TO_SPACE_ND"),
+        kernel: takes(COPIED | I16 | Q16).unless(other_blocks),
+        versions: [
+            1 "1.6",
+            2 "1.14" if On(I8),
+            3 "2.3" if When(|x| x.rank() == 3),
+            4 "2.12" if On(I16),
+        ],
     }
 
     /// The indices of the best boxes that overlap no better one, padded with zeros, and their count.
     NonMaxSuppressionV4(boxes, scores, max_output_size: Index, iou_threshold: Control, score_threshold: Control) {
         infer: |_, x| suppressed(x, &[DType::I32]),
         tflite: builtin(120, "NON_MAX_SUPPRESSION_V4"),
+        kernel: takes(F32),
+        versions: [1 "2.1"],
     }
 
     /// As V4, where overlap may lower a score; it gives indices, scores and their count.
     NonMaxSuppressionV5(boxes, scores, max_output_size: Index, iou_threshold: Control, score_threshold: Control, sigma: Control) {
         infer: |_, x| suppressed(x, &[DType::I32, x.ty(1).dtype]),
         tflite: builtin(121, "NON_MAX_SUPPRESSION_V5"),
+        kernel: takes(F32),
+        versions: [1 "2.1"],
     }
 }
 
@@ -220,4 +262,10 @@ fn suppressed(x: &Inference, lists: &[DType]) -> Result<Vec<Type>> {
     let most = x.or_fresh(x.scalar(2)?);
     let lists = lists.iter().map(|&dtype| Type::new(dtype, [most.clone()]));
     Ok(lists.chain([Type::fixed(DType::I32, &[])]).collect())
+}
+
+fn other_blocks(x: Instance) -> Option<&'static str> {
+    let rank = x.ty(0).rank();
+    let spatial = (3..=4).contains(&rank) && *x.ty(1).shape == [Dim::from(rank - 2)];
+    (!spatial).then_some("needs a batch, one or two spatial axes, and channels")
 }

@@ -15,6 +15,15 @@ operators! {
         infer: gather,
         quantize: Quantizing::Copies,
         tflite: builtin_with(36, "GATHER", First(23)),
+        kernel: takes(COPIED | I16 | BOOL | STRING | Q16 | quantized(DType::I4)).long_indices().unless(string_slices),
+        versions: [
+            1 "1.6",
+            2 "1.14" if On(I8),
+            3 "1.15" if On(BOOL),
+            4 "2.4" if On(I16),
+            5 "2.5" if When(|x| x.op::<Gather>().batch_dims != 0),
+            7 "2.15" if On(I4),
+        ],
     }
 
     /// Slices, by coordinates along the leading axes.
@@ -22,6 +31,8 @@ operators! {
         infer: gather_nd,
         quantize: Quantizing::Copies,
         tflite: builtin(107, "GATHER_ND"),
+        kernel: takes(COPIED | I16 | BOOL | STRING | Q16).long_indices().never_empty(),
+        versions: [1 "1.14", 2 "2.3" if On(STRING), 3 "2.5" if On(I16), 5 "2.16" if On(BOOL)],
     }
 
     /// Rows of a table, by index.
@@ -29,12 +40,22 @@ operators! {
         infer: embedding_lookup,
         quantize: Quantizing::SameScale,
         tflite: builtin(7, "EMBEDDING_LOOKUP"),
+        kernel: takes(F32 | Q8 | quantized(DType::I4) | quantized(DType::I2)).never_empty(),
+        versions: [
+            1 "1.13",
+            3 "1.14" if On(I8),
+            4 "2.18" if On(I4),
+            4 "2.18" if PER_CHANNEL,
+            5 "2.21" if On(I2),
+        ],
     }
 
     /// Adds slices into zeros, by coordinates along the leading axes.
     ScatterNd(indices: Index, updates, shape: Index) {
         infer: scatter_nd,
         tflite: builtin(122, "SCATTER_ND"),
+        kernel: takes(F32 | I8 | U8 | I32 | I64 | BOOL).unless(lone_update),
+        versions: [1 "2.1"],
     }
 
     /// Places values by their coordinates, with a default elsewhere.
@@ -45,6 +66,8 @@ operators! {
         infer: |_, x| x.like(2, x.shape_in(1)?),
         quantize: Quantizing::Copies,
         tflite: builtin_with(68, "SPARSE_TO_DENSE", First(50)),
+        kernel: takes(COPIED).rank(4).long_indices(),
+        versions: [1 "1.9", 2 "1.14" if On(I64), 3 "1.15" if On(I8 | U8)],
     }
 
     /// Replaces a block. Its start is clamped so that it fits.
@@ -52,6 +75,8 @@ operators! {
         infer: dynamic_update_slice,
         quantize: Quantizing::Copies,
         tflite: builtin(151, "DYNAMIC_UPDATE_SLICE"),
+        kernel: takes(F32 | I8 | I16 | I32 | I64 | BOOL | QI8 | Q16).unless(scalar),
+        versions: [1 "2.9", 4 "2.20" if On(I16)],
     }
 
     /// Picks from two tensors of one shape, by a condition for each element, each row or all.
@@ -59,6 +84,8 @@ operators! {
         infer: select,
         quantize: Quantizing::Copies,
         tflite: builtin(64, "SELECT"),
+        kernel: takes(COPIED | I16 | U32 | BOOL | Q16).rank(5),
+        versions: [1 "1.14", 2 "1.14" if On(I8), 3 "2.12" if RankAbove(4), 4 "2.12" if On(U32)],
     }
 
     /// Picks from two tensors by a condition. All three broadcast.
@@ -66,12 +93,16 @@ operators! {
         infer: select_v2,
         quantize: Quantizing::Copies,
         tflite: builtin(123, "SELECT_V2"),
+        kernel: takes(COPIED | I16 | U32 | BOOL | Q16).broadcasts(5),
+        versions: [1 "2.2", 2 "2.12" if On(U32)],
     }
 
     /// The coordinates of the elements that are not zero.
     Where(condition: Control) {
         infer: |_, x| Ok(vec![Type::new(DType::I64, [x.fresh(), x.dims(0).len().into()])]),
         tflite: builtin(109, "WHERE"),
+        kernel: takes(F32 | I8 | U8 | I32 | I64 | U32 | BOOL).any_rank().unless(scalar_condition),
+        versions: [1 "1.14", 2 "2.8" if On(!BOOL)],
     }
 
     /// `on` at each index along a new axis, and `off` elsewhere.
@@ -81,6 +112,8 @@ operators! {
         }
         infer: one_hot,
         tflite: builtin_with(85, "ONE_HOT", First(61)),
+        kernel: takes(F32 | I8 | U8 | I32 | I64 | BOOL).any_rank().long_indices(),
+        versions: [1 "1.11"],
     }
 }
 
@@ -162,4 +195,17 @@ fn one_hot(op: &OneHot, x: &Inference) -> Result<Vec<Type>> {
         x.or_fresh(x.scalar(1)?),
     );
     x.like(2, dims)
+}
+
+fn string_slices(x: Instance) -> Option<&'static str> {
+    let slices = x.ty(0).dtype == DType::String && x.ty(0).rank() != 1;
+    slices.then_some("takes strings only from a vector")
+}
+
+fn lone_update(x: Instance) -> Option<&'static str> {
+    (x.ty(0).rank() < 2).then_some("needs a list of coordinates")
+}
+
+fn scalar_condition(x: Instance) -> Option<&'static str> {
+    (x.ty(0).rank() == 0).then_some("does not take scalars")
 }

@@ -11,6 +11,8 @@ operators! {
         infer: reshape,
         quantize: Quantizing::Copies,
         tflite: builtin(22, "RESHAPE"),
+        kernel: takes(u64::MAX).any_rank(),
+        versions: [1 "1.5"],
     }
 
     /// Adds an axis of size 1.
@@ -18,6 +20,8 @@ operators! {
         infer: expand_dims,
         quantize: Quantizing::Copies,
         tflite: builtin(70, "EXPAND_DIMS"),
+        kernel: takes(u64::MAX).any_rank(),
+        versions: [1 "1.10"],
     }
 
     /// Removes these axes of size 1, or all such axes if none is named.
@@ -28,6 +32,8 @@ operators! {
         infer: squeeze,
         quantize: Quantizing::Copies,
         tflite: builtin_with(43, "SQUEEZE", First(30)),
+        kernel: takes(u64::MAX).rank(8),
+        versions: [1 "1.6", 2 "2.5" if On(STRING)],
     }
 
     /// Axis `i` of the result is the input's axis `order[i]`.
@@ -35,6 +41,15 @@ operators! {
         infer: transpose,
         quantize: Quantizing::Copies,
         tflite: builtin(39, "TRANSPOSE"),
+        kernel: takes(COPIED | I16 | BOOL | Q16).unless(scalar),
+        versions: [
+            1 "1.6",
+            2 "1.14" if On(I8),
+            3 "1.15" if On(BOOL),
+            4 "2.3" if RankAbove(4),
+            5 "2.4" if On(I16),
+            6 "2.12" if RankAbove(5),
+        ],
     }
 
     /// Reverses along axes.
@@ -42,6 +57,8 @@ operators! {
         infer: reverse,
         quantize: Quantizing::Copies,
         tflite: builtin(105, "REVERSE_V2"),
+        kernel: takes(COPIED | I16 | BOOL | Q16).unless(scattered_axes),
+        versions: [1 "1.14", 2 "2.2" if On(BOOL), 3 "2.5" if On(I8)],
     }
 
     /// Reverses the start of each sequence, up to its length.
@@ -53,6 +70,8 @@ operators! {
         infer: reverse_sequence,
         quantize: Quantizing::Copies,
         tflite: builtin_with(112, "REVERSE_SEQUENCE", First(87)),
+        kernel: takes(F32 | U8 | I16 | I32 | I64 | QU8 | Q16).never_empty().unless(negative_axes),
+        versions: [1 "1.14"],
     }
 
     /// Joins tensors along an axis.
@@ -64,6 +83,8 @@ operators! {
         infer: concatenation,
         quantize: Quantizing::Copies,
         tflite: builtin_with(2, "CONCATENATION", First(10)),
+        kernel: takes(COPIED | I16 | U32 | BOOL | Q16).unless(activated),
+        versions: [1 "1.5", 2 "1.14" if On(I8), 3 "2.3" if On(I16), 4 "2.14" if On(U32)],
     }
 
     /// Stacks tensors along a new axis.
@@ -75,6 +96,8 @@ operators! {
         infer: pack,
         quantize: Quantizing::Copies,
         tflite: builtin_with(83, "PACK", First(59)),
+        kernel: takes(COPIED | I16 | U32 | Q16),
+        versions: [1 "1.11", 2 "1.14" if On(I8), 3 "2.3" if On(I16), 4 "2.13" if On(U32)],
     }
 
     /// Repeats a tensor along each axis.
@@ -82,6 +105,8 @@ operators! {
         infer: tile,
         quantize: Quantizing::Copies,
         tflite: builtin(69, "TILE"),
+        kernel: takes(COPIED | BOOL | STRING).unless(scalar),
+        versions: [1 "1.10.1", 2 "2.2" if On(STRING), 3 "2.8" if On(I8)],
     }
 
     /// Broadcasts to a shape.
@@ -89,6 +114,8 @@ operators! {
         infer: broadcast_to,
         quantize: Quantizing::Copies,
         tflite: builtin(130, "BROADCAST_TO"),
+        kernel: takes(BYTES).unless(scalar),
+        versions: [2 "2.5", 3 "2.5" if On(I8 | I16)],
     }
 }
 
@@ -222,4 +249,24 @@ fn broadcast_to(_: &BroadcastTo, x: &Inference) -> Result<Vec<Type>> {
         }
     }
     x.like(0, dims)
+}
+
+fn scattered_axes(x: Instance) -> Option<&'static str> {
+    let axes = x.ints(1)?.into_iter();
+    let mut axes: Vec<_> = axes
+        .flat_map(|axis| resolve_axis(axis, x.ty(0).rank()))
+        .collect();
+    axes.sort_unstable();
+    let adjacent = !axes.is_empty() && axes.windows(2).all(|pair| pair[0] + 1 == pair[1]);
+    (!adjacent || x.ty(1).rank() != 1).then_some("needs a list of adjacent axes")
+}
+
+fn negative_axes(x: Instance) -> Option<&'static str> {
+    let op = x.op::<ReverseSequence>();
+    (op.batch_axis.min(op.sequence_axis) < 0).then_some("counts axes from the front only")
+}
+
+fn activated(x: Instance) -> Option<&'static str> {
+    let activated = x.op::<Concatenation>().activation != Activation::None;
+    activated.then_some("has no fused activation")
 }

@@ -20,6 +20,22 @@ operators! {
         infer: fully_connected,
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(9, "FULLY_CONNECTED", First(8)),
+        kernel: takes(F32 | QUANTIZED).never_empty(),
+        versions: [
+            1 "1.5",
+            3 "1.14" if HYBRID,
+            4 "1.14" if On(I8),
+            5 "2.0" if When(|x| x.op::<FullyConnected>().keep_num_dims),
+            6 "2.1" if When(|x| x.operand(2).present().is_none()),
+            7 "2.3" if On(I16),
+            8 "2.3" if When(|x| x.graph.sparsity(x.operand(1)).is_some()),
+            9 "2.3" if All(&[HYBRID, When(|x| x.op::<FullyConnected>().asymmetric_quantize_inputs)]),
+            10 "2.11" if Operand(1, I4),
+            11 "2.15" if All(&[On(I16), When(|x| x.op::<FullyConnected>().quantized_bias_type != DType::F32)]),
+            12 "2.17" if PER_CHANNEL,
+            13 "2.18" if Mixes(I16, I4),
+            14 "2.21" if Operand(1, I2),
+        ],
     }
 
     /// Multiplies matrices, either perhaps transposed. Leading axes broadcast.
@@ -32,6 +48,13 @@ operators! {
         infer: batch_mat_mul,
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(126, "BATCH_MATMUL", First(101)),
+        kernel: takes(F32 | QI8 | Q16).rank(5).never_empty(),
+        versions: [
+            1 "2.3",
+            2 "2.3" if On(I8),
+            3 "2.4" if On(I16),
+            4 "2.5" if All(&[HYBRID, When(|x| x.op::<BatchMatMul>().asymmetric_quantize_inputs)]),
+        ],
     }
 
     /// Matrices with these diagonals, and zeros elsewhere.
@@ -39,6 +62,8 @@ operators! {
         infer: matrix_diag,
         quantize: Quantizing::Copies,
         tflite: builtin(113, "MATRIX_DIAG"),
+        kernel: takes(COPIED | I16).unless(shifted_zero),
+        versions: [1 "1.14"],
     }
 
     /// Matrices with their diagonals replaced.
@@ -46,12 +71,16 @@ operators! {
         infer: matrix_set_diag,
         quantize: Quantizing::Copies,
         tflite: builtin(115, "MATRIX_SET_DIAG"),
+        kernel: takes(COPIED | I16),
+        versions: [1 "1.14"],
     }
 
     /// The Fourier transform of real matrices, cropped or padded to `fft_length`.
     Rfft2d(input, fft_length: Index) {
         infer: rfft_2d,
         tflite: builtin(131, "RFFT2D"),
+        kernel: takes(F32).never_empty().unless(odd_length),
+        versions: [1 "2.5"],
     }
 }
 
@@ -115,4 +144,17 @@ fn rfft_2d(_: &Rfft2d, x: &Inference) -> Result<Vec<Type>> {
     dims.push(x.or_fresh(lengths[0].clone()));
     dims.push(x.or_fresh(lengths[1].as_ref().map(|length| length.floor_div(2) + 1)));
     Ok(vec![Type::new(DType::C64, dims)])
+}
+
+fn shifted_zero(x: Instance) -> Option<&'static str> {
+    let shifted = match x.result().quantization.as_deref()? {
+        crate::Quantization::PerTensor { zero_point, .. } => *zero_point != 0,
+        _ => true,
+    };
+    shifted.then_some("ignores the zero point")
+}
+
+fn odd_length(x: Instance) -> Option<&'static str> {
+    let odd = x.ints(1)?.iter().any(|length| length.count_ones() != 1);
+    odd.then_some("needs lengths that are powers of two")
 }

@@ -11,6 +11,14 @@ operators! {
         infer: padded,
         quantize: Quantizing::Copies,
         tflite: builtin(34, "PAD"),
+        kernel: takes(COPIED | I16 | BOOL | Q16).rank(5),
+        versions: [
+            1 "1.5",
+            2 "1.14" if On(I8),
+            3 "2.4" if On(I16),
+            4 "2.6" if RankAbove(4),
+            5 "2.20" if On(BOOL),
+        ],
     }
 
     /// Pads with a value.
@@ -18,6 +26,14 @@ operators! {
         infer: pad_v2,
         quantize: Quantizing::Copies,
         tflite: builtin(60, "PADV2"),
+        kernel: takes(COPIED | I16 | BOOL | Q16).rank(5),
+        versions: [
+            1 "1.9",
+            2 "1.14" if On(I8),
+            3 "2.4" if On(I16),
+            4 "2.6" if RankAbove(4),
+            5 "2.20" if On(BOOL),
+        ],
     }
 
     /// Pads with a mirror image of the edge.
@@ -28,6 +44,8 @@ operators! {
         infer: padded,
         quantize: Quantizing::Copies,
         tflite: builtin_with(100, "MIRROR_PAD", First(77)),
+        kernel: takes(COPIED | I16 | Q16).rank(5).never_empty(),
+        versions: [1 "1.13.1", 2 "2.3" if On(I8), 3 "2.12" if On(I16)],
     }
 }
 

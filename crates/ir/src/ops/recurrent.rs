@@ -45,6 +45,13 @@ operators! {
         effect: Effect::Writes,
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(44, "UNIDIRECTIONAL_SEQUENCE_LSTM", First(71)),
+        kernel: takes(F32),
+        versions: [
+            1 "1.13.1",
+            2 "1.14" if Operand(2, I8),
+            3 "2.3" if All(&[Operand(2, I8), When(|x| x.op::<UnidirectionalSequenceLstm>().asymmetric_quantize_inputs)]),
+            4 "2.12" if When(|x| x.op::<UnidirectionalSequenceLstm>().diagonal_recurrent_tensors),
+        ],
     }
 
     /// Sets a state tensor to zeros. A file holds it as a ZEROS_LIKE that writes the tensor.

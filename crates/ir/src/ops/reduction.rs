@@ -14,6 +14,8 @@ operators! {
         infer: |op, x| reduced(x, op.keep_dims),
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(40, "MEAN", First(27)),
+        kernel: takes(F32 | I32 | I64 | QUANTIZED).never_empty(),
+        versions: [1 "1.6", 2 "1.14" if On(I8), 3 "2.4" if On(I16)],
     }
 
     /// The sum along axes.
@@ -24,6 +26,8 @@ operators! {
         infer: |op, x| reduced(x, op.keep_dims),
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(74, "SUM", First(27)),
+        kernel: takes(F32 | I32 | I64 | QUANTIZED),
+        versions: [1 "1.10", 2 "1.15" if On(I8 | I16)],
     }
 
     /// The product along axes.
@@ -34,6 +38,8 @@ operators! {
         infer: |op, x| reduced(x, op.keep_dims),
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(81, "REDUCE_PROD", First(27)),
+        kernel: takes(F32 | I32 | I64 | QI8 | Q16),
+        versions: [1 "1.11", 2 "2.6" if On(I8 | I16)],
     }
 
     /// The maximum along axes.
@@ -44,6 +50,8 @@ operators! {
         infer: |op, x| reduced(x, op.keep_dims),
         quantize: Quantizing::SameScale,
         tflite: builtin_with(82, "REDUCE_MAX", First(27)),
+        kernel: takes(COPIED | I16 | Q16).never_empty(),
+        versions: [1 "1.11", 2 "1.14" if On(I8), 3 "2.5" if On(I16)],
     }
 
     /// The minimum along axes.
@@ -54,6 +62,8 @@ operators! {
         infer: |op, x| reduced(x, op.keep_dims),
         quantize: Quantizing::SameScale,
         tflite: builtin_with(89, "REDUCE_MIN", First(27)),
+        kernel: takes(COPIED | I16 | Q16).never_empty(),
+        versions: [1 "1.11", 2 "1.14" if On(I8), 3 "2.5" if On(I16)],
     }
 
     /// Whether any along axes is true.
@@ -63,6 +73,8 @@ operators! {
         }
         infer: |op, x| reduced(x, op.keep_dims),
         tflite: builtin_with(91, "REDUCE_ANY", First(27)),
+        kernel: takes(BOOL),
+        versions: [1 "1.11"],
     }
 
     /// Whether all along axes are true.
@@ -72,6 +84,8 @@ operators! {
         }
         infer: |op, x| reduced(x, op.keep_dims),
         tflite: builtin_with(140, "REDUCE_ALL", First(27)),
+        kernel: takes(BOOL),
+        versions: [1 "2.6"],
     }
 
     /// The position of the first maximum along an axis.
@@ -82,6 +96,8 @@ operators! {
         infer: |op, x| position(x, op.output_type),
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(56, "ARG_MAX", First(40)),
+        kernel: takes(F32 | I8 | U8 | I32 | BOOL | Q8).unless(short_positions),
+        versions: [1 "1.9", 2 "1.14" if On(I8), 3 "2.9" if On(BOOL)],
     }
 
     /// The position of the first minimum along an axis.
@@ -92,6 +108,8 @@ operators! {
         infer: |op, x| position(x, op.output_type),
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(79, "ARG_MIN", First(57)),
+        kernel: takes(F32 | I8 | U8 | I32 | BOOL | Q8).unless(short_positions),
+        versions: [1 "1.9", 2 "1.14" if On(I8), 3 "2.9" if On(BOOL)],
     }
 
     /// Running sums along an axis.
@@ -102,12 +120,16 @@ operators! {
         }
         infer: cumsum,
         tflite: builtin_with(128, "CUMSUM", First(102)),
+        kernel: takes(F32 | I32 | I64),
+        versions: [1 "2.4"],
     }
 
     /// The sum of tensors of one shape.
     AddN(first, rest [Variadic]) {
         infer: add_n,
         tflite: builtin(106, "ADD_N"),
+        kernel: takes(F32 | I32).unless(lone_term),
+        versions: [1 "1.14"],
     }
 
     /// The `k` largest along the last axis, in descending order, and their positions.
@@ -115,6 +137,8 @@ operators! {
         infer: top_k,
         quantize: Quantizing::SameScale,
         tflite: builtin(48, "TOPK_V2"),
+        kernel: takes(COPIED | I16 | Q16),
+        versions: [1 "1.7", 2 "1.14" if On(I8), 3 "2.13" if On(I16)],
     }
 
     /// The distinct elements in order of appearance, and the position of each element among them.
@@ -124,36 +148,48 @@ operators! {
         }
         infer: unique,
         tflite: builtin_with(103, "UNIQUE", First(80)),
+        kernel: takes(F32 | I8 | U8 | I16 | I32 | I64),
+        versions: [1 "1.14"],
     }
 
     /// The sum of the slices with each id. The ids are sorted.
     SegmentSum(input, ids: Index) {
         infer: segment_sum,
         tflite: builtin(125, "SEGMENT_SUM"),
+        kernel: takes(F32 | I32).unless(skips_ids),
+        versions: [1 "2.2"],
     }
 
     /// The sum of the slices with each id. Those with a negative id are dropped.
     UnsortedSegmentSum(input, ids: Index, segments: Index) {
         infer: unsorted_segments,
         tflite: builtin(155, "UNSORTED_SEGMENT_SUM"),
+        kernel: takes(F32 | I32),
+        versions: [1 "2.10"],
     }
 
     /// The product of the slices with each id. Those with a negative id are dropped.
     UnsortedSegmentProd(input, ids: Index, segments: Index) {
         infer: unsorted_segments,
         tflite: builtin(153, "UNSORTED_SEGMENT_PROD"),
+        kernel: takes(F32 | I32),
+        versions: [1 "2.10"],
     }
 
     /// The maximum of the slices with each id. Those with a negative id are dropped.
     UnsortedSegmentMax(input, ids: Index, segments: Index) {
         infer: unsorted_segments,
         tflite: builtin(154, "UNSORTED_SEGMENT_MAX"),
+        kernel: takes(F32 | I32),
+        versions: [1 "2.10"],
     }
 
     /// The minimum of the slices with each id. Those with a negative id are dropped.
     UnsortedSegmentMin(input, ids: Index, segments: Index) {
         infer: unsorted_segments,
         tflite: builtin(157, "UNSORTED_SEGMENT_MIN"),
+        kernel: takes(F32 | I32),
+        versions: [1 "2.11"],
     }
 }
 
@@ -253,4 +289,21 @@ fn unsorted_segments<T>(_: &T, x: &Inference) -> Result<Vec<Type>> {
     let (leading, slice) = x.at_least(0, ids.len())?.split_at(ids.len());
     unify_all(leading, ids)?;
     x.like(0, [&[x.or_fresh(x.scalar(2)?)], slice].concat())
+}
+
+fn short_positions(x: Instance) -> Option<&'static str> {
+    let short = !matches!(x.result().dtype, DType::I32 | DType::I64);
+    short.then_some("gives only int32 or int64")
+}
+
+fn lone_term(x: Instance) -> Option<&'static str> {
+    let lone = x.operand(1).present().is_none();
+    lone.then_some("needs two operands or more")
+}
+
+fn skips_ids(x: Instance) -> Option<&'static str> {
+    let gapless = |ids: Vec<i64>| {
+        ids.first() == Some(&0) && ids.windows(2).all(|pair| pair[1] <= pair[0] + 1)
+    };
+    (!x.ints(1).is_some_and(gapless)).then_some("needs ids that are known to skip no number")
 }

@@ -13,6 +13,15 @@ operators! {
         infer: slice,
         quantize: Quantizing::Copies,
         tflite: builtin(65, "SLICE"),
+        kernel: takes(COPIED | I16 | U32 | BOOL | STRING | Q16).rank(5).unless(scalar),
+        versions: [
+            1 "1.14",
+            2 "1.14" if On(I8),
+            3 "1.14" if On(STRING),
+            4 "2.4" if On(I16),
+            5 "2.5" if RankAbove(4),
+            6 "2.14" if On(U32),
+        ],
     }
 
     /// Indexes as Python does. Bit `i` of each mask belongs to element `i` of the operands.
@@ -29,6 +38,16 @@ operators! {
         infer: strided_slice,
         quantize: Quantizing::Copies,
         tflite: builtin_with(45, "STRIDED_SLICE", First(32)),
+        kernel: takes(COPIED | I16 | U32 | BOOL | STRING | Q16).rank(5).unless(irregular),
+        versions: [
+            1 "1.6",
+            2 "1.14" if On(I8),
+            3 "2.1" if On(BOOL),
+            4 "2.2" if RankAbove(4),
+            5 "2.5" if On(STRING),
+            7 "2.14" if On(U32),
+            8 "2.14" if When(|x| x.op::<StridedSlice>().offset),
+        ],
     }
 
     /// Equal parts along an axis.
@@ -39,6 +58,8 @@ operators! {
         infer: split,
         quantize: Quantizing::Copies,
         tflite: builtin_with(49, "SPLIT", First(35)),
+        kernel: takes(COPIED | I16 | Q16),
+        versions: [1 "1.5", 2 "1.14" if On(I8), 3 "1.14" if On(I32), 4 "2.3" if On(I16 | I64)],
     }
 
     /// Parts of given sizes along an axis. One size may be -1.
@@ -49,6 +70,8 @@ operators! {
         infer: split_v,
         quantize: Quantizing::Copies,
         tflite: builtin_with(102, "SPLIT_V", First(79)),
+        kernel: takes(COPIED | I16 | Q16),
+        versions: [1 "1.13.1", 2 "2.3" if On(I8)],
     }
 
     /// Each slice along an axis, without that axis.
@@ -60,6 +83,8 @@ operators! {
         infer: unpack,
         quantize: Quantizing::Copies,
         tflite: builtin_with(88, "UNPACK", First(64)),
+        kernel: takes(F32 | I8 | U8 | I16 | I32 | BOOL | QUANTIZED).never_empty(),
+        versions: [1 "1.11", 2 "1.14" if On(I8 | U8), 3 "2.2" if On(BOOL), 4 "2.3" if On(I16)],
     }
 }
 
@@ -281,4 +306,18 @@ fn unpack(op: &Unpack, x: &Inference) -> Result<Vec<Type>> {
         &count.into(),
     )?;
     Ok(vec![x.ty(0).with_shape(dims); count])
+}
+
+/// The kernel lets the begin mask override a single index, and steps from it by the stride.
+fn irregular(x: Instance) -> Option<&'static str> {
+    let (op, rank) = (x.op::<StridedSlice>(), x.ty(0).rank());
+    let backward =
+        |(axis, &stride): (usize, &i64)| op.shrink_axis_mask >> axis & 1 == 1 && stride < 0;
+    let regular = op.ellipsis_mask | op.new_axis_mask | op.shrink_axis_mask & op.begin_mask == 0
+        && rank > 0
+        && *x.ty(1).shape == [Dim::from(rank)]
+        && !x
+            .ints(3)
+            .is_some_and(|strides| strides.iter().enumerate().any(backward));
+    (!regular).then_some("needs one plain range or index for each axis")
 }

@@ -1,7 +1,8 @@
 //! What the table says about each operator.
 
 use crate::infer::Rule;
-use crate::ops::{Attribute, Op};
+use crate::ops::version::Revision;
+use crate::ops::{Attribute, Kernel, Op};
 
 /// An operator's entry in the table.
 #[derive(Debug)]
@@ -16,6 +17,8 @@ pub struct Spec {
     pub attributes: &'static [AttributeSpec],
     /// The regions that it owns, each with the slot of its subgraph's index in the options table.
     pub regions: &'static [(&'static str, u16)],
+    /// The slot of a list of subgraph indices, for an operator that owns any number of regions.
+    pub region_list: Option<u16>,
     /// The operator with each attribute at its default: what a file that omits one means. The
     /// format's own default for a stride is 0, so a writer must omit none.
     pub default: fn() -> Op,
@@ -28,6 +31,9 @@ pub struct Spec {
     pub quantize: Quantizing,
     /// Its form in a `.tflite` file. A composite has none, and is expanded by legalization.
     pub tflite: Option<Builtin>,
+    /// What LiteRT's kernel accepts, where there are limits to check.
+    pub kernel: Option<Kernel>,
+    pub(super) versions: &'static [Revision],
 }
 
 impl Spec {
@@ -37,12 +43,15 @@ impl Spec {
         operands: &[],
         attributes: &[],
         regions: &[],
+        region_list: None,
         default: || super::Yield.into(),
         build: |_| None,
         infer: None,
         effect: Effect::None,
         quantize: Quantizing::Never,
         tflite: None,
+        kernel: None,
+        versions: &[],
     };
 
     /// What the operand at a position is.

@@ -14,6 +14,7 @@ operators! {
         }
         infer: handle,
         tflite: builtin_with(142, "VAR_HANDLE", First(111)),
+        versions: [1 "2.6"],
     }
 
     /// A variable's value.
@@ -21,6 +22,7 @@ operators! {
         effect: Effect::Reads,
         quantize: Quantizing::SameScale,
         tflite: builtin(143, "READ_VARIABLE"),
+        versions: [1 "2.6"],
     }
 
     /// Sets a variable's value.
@@ -29,6 +31,7 @@ operators! {
         effect: Effect::Writes,
         quantize: Quantizing::SameScale,
         tflite: builtin(144, "ASSIGN_VARIABLE"),
+        versions: [1 "2.6"],
     }
 
     /// The handle of the table with this number.
@@ -40,6 +43,7 @@ operators! {
         }
         infer: |_, _| Ok(vec![Type::fixed(DType::Resource, &[1])]),
         tflite: builtin_with(136, "HASHTABLE", First(107)),
+        versions: [1 "2.5"],
     }
 
     /// Each key's value in a table, or a default.
@@ -47,6 +51,7 @@ operators! {
         infer: |_, x| x.like(2, x.dims(1)),
         effect: Effect::Reads,
         tflite: builtin(137, "HASHTABLE_FIND"),
+        versions: [1 "2.5"],
     }
 
     /// Fills a table, unless it has been filled.
@@ -54,6 +59,7 @@ operators! {
         infer: |_, _| Ok(Vec::new()),
         effect: Effect::Writes,
         tflite: builtin(138, "HASHTABLE_IMPORT"),
+        versions: [1 "2.5"],
     }
 
     /// The number of keys in a table.
@@ -61,6 +67,7 @@ operators! {
         infer: |_, _| Ok(vec![Type::fixed(DType::I64, &[1])]),
         effect: Effect::Reads,
         tflite: builtin(139, "HASHTABLE_SIZE"),
+        versions: [1 "2.5"],
     }
 }
 
