@@ -1,0 +1,99 @@
+//! Turns a model's graphs and regions into a list of subgraphs.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use litesmith_ir::ops::Release;
+use litesmith_ir::{Entry, Graph, Located, Model, Region, Value, fault};
+use rustc_hash::FxHashSet;
+
+use super::layout::{File, Signature};
+use super::sizes::Sizes;
+use super::subgraph;
+use crate::{Error, schema};
+
+/// A region that waits to become a subgraph.
+pub struct Job<'m> {
+    pub name: String,
+    pub graph: &'m Graph,
+    pub region: Region,
+    pub sizes: Rc<Sizes<'m>>,
+    /// The signature whose body this is.
+    pub entry: Option<&'m Entry>,
+}
+
+/// What the subgraphs share while they are made.
+#[derive(Default)]
+pub struct Planner<'m> {
+    pub file: File<'m>,
+    /// The subgraph that each entry runs first, once.
+    pub initializer: Option<i32>,
+    /// The oldest runtime that has every operator so far.
+    pub release: Release,
+    /// The state tensors that some subgraph holds, by the address of their graph.
+    pub states: FxHashSet<(*const Graph, Value)>,
+    jobs: VecDeque<Job<'m>>,
+    numbered: i32,
+}
+
+impl<'m> Planner<'m> {
+    /// Returns the index that the subgraph will have.
+    pub fn queue(&mut self, job: Job<'m>) -> i32 {
+        self.jobs.push_back(job);
+        self.numbered += 1;
+        self.numbered - 1
+    }
+
+    fn queue_body(&mut self, name: &str, graph: &'m Graph, entry: Option<&'m Entry>) -> i32 {
+        self.queue(Job {
+            name: name.to_owned(),
+            graph,
+            region: graph.body(),
+            sizes: Sizes::choose(graph).into(),
+            entry,
+        })
+    }
+}
+
+pub fn plan(model: &Model) -> Result<File<'_>, Error> {
+    let refused: Vec<_> = model.graphs().flat_map(misfits).collect();
+    if !refused.is_empty() {
+        return Err(Error::Refused(refused));
+    }
+    let mut planner = Planner::default();
+    for entry in &model.entries {
+        planner.queue_body(&entry.name, &entry.graph, Some(entry));
+        planner.file.signatures.push(Signature {
+            key: &entry.name,
+            inputs: &entry.inputs,
+            outputs: &entry.outputs,
+        });
+    }
+    let initializer = model.initializer.as_ref();
+    planner.initializer = initializer
+        .filter(|graph| graph.nodes(graph.body()).next().is_some())
+        .map(|graph| planner.queue_body("initializer", graph, None));
+    while let Some(job) = planner.jobs.pop_front() {
+        let subgraph = subgraph::make(&mut planner, job)?;
+        planner.file.subgraphs.push(subgraph);
+    }
+
+    let mut file = planner.file;
+    // Runtimes read this as a C string from a field of 16 bytes.
+    let release = format!("{:\0<16}", planner.release.to_string()).into_bytes();
+    file.metadata
+        .push((schema::MINIMUM_RUNTIME, release.into()));
+    for (name, data) in &model.metadata {
+        file.metadata.push((name, data.clone()));
+    }
+    Ok(file)
+}
+
+fn misfits(graph: &Graph) -> impl Iterator<Item = Located> {
+    graph.walk(graph.body()).into_iter().filter_map(|node| {
+        let misfit = graph
+            .misfit(node)
+            .filter(|misfit| *misfit == litesmith_ir::ops::Misfit::Composite)?;
+        Some(fault!("LiteRT's {} {misfit}", graph.op(node)).at(graph.location(node)))
+    })
+}

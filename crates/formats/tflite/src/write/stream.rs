@@ -1,0 +1,138 @@
+//! Writes the data behind the head, one constant at a time, and then the head that points to it.
+
+use std::collections::hash_map::Entry;
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+
+use litesmith_tensor::Storage;
+use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+use super::encode::{BufferFields, Head};
+use super::layout::File;
+use crate::archive;
+
+/// Data starts at a multiple of this. As many bytes follow the last, since XNNPACK reads past ends.
+const ALIGNMENT: u64 = 16;
+
+/// The bytes of the length that precedes the data of a buffer inside the flatbuffer.
+const PREFIX: u64 = 4;
+
+/// Mapped data up to this size stays in memory between being hashed and being written.
+const RESIDENT: usize = 32 << 20;
+
+pub trait Output: Write + Seek {}
+
+impl<T: Write + Seek> Output for T {}
+
+/// The file's size if no constants turn out equal.
+pub fn most_bytes(file: &File, head: &Head) -> u64 {
+    let constants = file.constants.iter().map(|constant| constant.byte_len());
+    let lengths = constants.chain(file.metadata.iter().map(|(_, data)| data.len()));
+    let data: u64 = lengths
+        .map(|length| length as u64 + PREFIX + ALIGNMENT)
+        .sum();
+    head.bytes.len() as u64 + data + ALIGNMENT
+}
+
+struct Stream<'o> {
+    output: BufWriter<&'o mut dyn Output>,
+    head: Head,
+    position: u64,
+    /// How many of the head's buffers have data.
+    filled: usize,
+}
+
+pub fn stream(
+    file: &File,
+    head: Head,
+    archive: Option<&[u8]>,
+    output: &mut dyn Output,
+) -> io::Result<()> {
+    let start = output.stream_position()?;
+    let mut stream = Stream {
+        output: BufWriter::with_capacity(1 << 16, output),
+        position: head.bytes.len() as u64,
+        head,
+        filled: 0,
+    };
+    stream.output.write_all(&stream.head.bytes)?;
+    for (_, data) in &file.metadata {
+        stream.buffer(data)?;
+    }
+    let mut by_content = FxHashMap::default();
+    let mut buffers = Vec::with_capacity(file.constants.len());
+    for constant in &file.constants {
+        let data = constant.tensor().storage().cloned().unwrap_or_default();
+        buffers.push(match by_content.entry(digest(&data)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(stream.buffer(&data)?),
+        });
+        constant.release();
+    }
+    stream.pad(ALIGNMENT)?;
+    if let Some(archive) = archive {
+        stream
+            .output
+            .write_all(&archive::placed(archive, stream.position))?;
+    }
+
+    for (field, constant) in std::mem::take(&mut stream.head.tensors) {
+        stream.patch(field, &buffers[constant].to_le_bytes());
+    }
+    let count = stream.filled as u32 + 1;
+    stream.patch(stream.head.buffer_count, &count.to_le_bytes());
+    let end = stream.output.stream_position()?;
+    stream.output.seek(SeekFrom::Start(start))?;
+    stream.output.write_all(&stream.head.bytes)?;
+    stream.output.seek(SeekFrom::Start(end))?;
+    stream.output.flush()
+}
+
+fn digest(data: &Storage) -> u128 {
+    if data.len() <= RESIDENT {
+        return xxh3_128(data);
+    }
+    let mut state = Xxh3::new();
+    data.scan(|piece| state.update(piece));
+    state.digest128()
+}
+
+impl Stream<'_> {
+    fn patch(&mut self, position: usize, bytes: &[u8]) {
+        self.head.bytes[position..][..bytes.len()].copy_from_slice(bytes);
+    }
+
+    fn pad(&mut self, count: u64) -> io::Result<()> {
+        self.position += count;
+        self.output
+            .write_all(&[0; ALIGNMENT as usize][..count as usize])
+    }
+
+    /// Writes the data of the next buffer, and returns its index.
+    fn buffer(&mut self, data: &Storage) -> io::Result<u32> {
+        let start = (self.position + PREFIX).next_multiple_of(ALIGNMENT);
+        let length = data.len() as u64;
+        self.pad(start - PREFIX - self.position)?;
+        let prefix = match self.head.buffers[self.filled] {
+            BufferFields::Inside { data: field } => {
+                let distance = (start - PREFIX) as u32 - field as u32;
+                self.patch(field, &distance.to_le_bytes());
+                length as u32
+            }
+            BufferFields::Outside { offset, size } => {
+                self.patch(offset, &start.to_le_bytes());
+                self.patch(size, &length.to_le_bytes());
+                0
+            }
+        };
+        let mut written = self.output.write_all(&prefix.to_le_bytes());
+        data.scan(|piece| {
+            if written.is_ok() {
+                written = self.output.write_all(piece);
+            }
+        });
+        self.position = start + length;
+        self.filled += 1;
+        written.map(|()| self.filled as u32)
+    }
+}

@@ -1,0 +1,89 @@
+//! Gives each output of a subgraph a tensor of its own.
+//!
+//! A tensor has one name. And LiteRT's control flow shares memory with its subgraphs: IF points
+//! each output at the caller's tensor, which loses one that is listed twice or was computed before
+//! the call, and WHILE overwrites its inputs one by one, which spoils any that change places.
+
+use litesmith_ir::ops::{Cast, ExpandDims, Operator, Squeeze, While};
+use litesmith_ir::{Dim, Origin, Result};
+use litesmith_tensor::{DType, Tensor};
+use rustc_hash::FxHashSet;
+
+use super::Maker;
+
+impl Maker<'_, '_> {
+    /// Keeps the names of an entry's outputs from other tensors. Returns those that no operator's
+    /// result can take.
+    pub(super) fn reserve_output_names(&mut self) -> Vec<Option<String>> {
+        let (graph, Some(entry)) = (self.graph, self.job.entry) else {
+            return Vec::new();
+        };
+        let ports = graph.outputs().iter().zip(&entry.outputs);
+        let spare = ports.map(|(&value, port)| {
+            if graph.producer(value).is_none() || self.reserved.contains_key(&value) {
+                return Some(self.names.claim(port));
+            }
+            let name = self.names.claim(graph.name(value).unwrap_or(port));
+            self.reserved.insert(value, name);
+            None
+        });
+        spare.collect()
+    }
+
+    pub(super) fn outputs(&mut self, mut names: Vec<Option<String>>) -> Result<()> {
+        let (graph, region) = (self.graph, self.job.region);
+        let in_loop = graph
+            .owner(region)
+            .is_some_and(|owner| graph.op(owner).is::<While>());
+        let in_branch = graph.owner(region).is_some() && !in_loop;
+        let mut given = FxHashSet::default();
+        for (position, &value) in graph.yields(region).iter().enumerate() {
+            let name = names.get_mut(position).and_then(Option::take);
+            let name = name.unwrap_or_else(|| self.names.claim(&format!("result_{position}")));
+            let index = if let Some(constant) = graph.constant(value) {
+                let index = self.tensor(name, graph.ty(value).clone())?;
+                self.fill(index, constant)?;
+                index
+            } else {
+                let index = self.operand(value, || "state".to_owned())?;
+                let own = match *graph.origin(value) {
+                    _ if matches!(graph.dtype(value), DType::Resource | DType::Variant) => true,
+                    Origin::Parameter(_, place) => in_loop && place == position,
+                    Origin::Result(..) if in_branch && self.early.contains(&index) => false,
+                    Origin::Result(..) => given.insert(index),
+                    _ => false,
+                };
+                if own { index } else { self.copy(index, name)? }
+            };
+            self.subgraph.outputs.push(index);
+        }
+        Ok(())
+    }
+
+    /// Copies by operators that need no shape, and that LiteRT never computes ahead of the call.
+    fn copy(&mut self, source: i32, name: String) -> Result<i32> {
+        let ty = self.tensor_mut(source).ty.clone();
+        let cast = Cast::SPEC
+            .kernel
+            .is_some_and(|kernel| kernel.takes(ty.dtype));
+        if cast && !ty.is_quantized() {
+            let op = Cast { to: ty.dtype }.into();
+            let copy = self.tensor(name, ty)?;
+            self.emit(&op, 1, vec![source], vec![copy])?;
+            return Ok(copy);
+        }
+        let axis = self.literal(&format!("{name}/axis"), &Tensor::scalar(0).into())?;
+        let expanded = self.names.claim(&format!("{name}/expanded"));
+        let dims = [&[Dim::new(1)], &*ty.shape].concat();
+        let expanded = self.tensor(expanded, ty.with_shape(dims))?;
+        let copy = self.tensor(name, ty)?;
+        self.emit(&ExpandDims.into(), 1, vec![source, axis], vec![expanded])?;
+        self.emit(
+            &Squeeze { axes: vec![0] }.into(),
+            1,
+            vec![expanded],
+            vec![copy],
+        )?;
+        Ok(copy)
+    }
+}
