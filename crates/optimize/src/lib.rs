@@ -1,0 +1,54 @@
+//! Turns a graph of any operators into a small, fast one that LiteRT's kernels accept.
+//!
+//! Internal to litesmith: any release may change this crate.
+
+#[macro_use]
+mod rule;
+
+mod legalize;
+mod matcher;
+mod passes;
+mod pipeline;
+mod rewrite;
+mod rules;
+
+use litesmith_ir::{Located, Location};
+
+pub use pipeline::{compile, rule_names};
+
+/// How to run the passes.
+#[derive(Debug, Clone, Default)]
+pub struct Settings {
+    /// The names of rules to leave out.
+    pub disabled: Vec<String>,
+    /// Stops optimizing after this many rewrites. Bisecting on it finds the one that is wrong.
+    pub most_rewrites: Option<usize>,
+}
+
+/// One application of an optimizing rule.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Rewrite {
+    /// The rule's name.
+    pub rule: &'static str,
+    /// The place of the operator that it matched.
+    pub location: Location,
+}
+
+/// Why a model could not be compiled.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// A rule to leave out does not exist.
+    #[error("there is no rule named {0:?}")]
+    UnknownRule(String),
+    /// The model as it was read is not well formed.
+    #[error(transparent)]
+    Invalid(Located),
+    /// A pass left a graph that is not well formed, which is a fault of ours.
+    #[error("the pass {pass:?} broke the graph: {fault}")]
+    Broken {
+        /// The name of the pass.
+        pass: &'static str,
+        /// What is wrong with the graph.
+        fault: Located,
+    },
+}

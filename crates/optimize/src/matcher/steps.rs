@@ -1,0 +1,83 @@
+//! Slices of every kind, seen alike: evenly spaced positions along each axis.
+
+use litesmith_ir::ops::{Cut, Indexing, Slicing, Steps};
+use litesmith_ir::{Dim, Node, Op, Value, resolve_axis};
+
+use super::Matcher;
+
+impl Matcher<'_> {
+    /// A slice's input, and the positions that it takes along each of that input's axes. They are
+    /// never none, and constants can spell them. The result may have axes of size 1 more or less.
+    pub fn steps(self, node: Node) -> Option<(Value, Vec<Steps>)> {
+        let operands = self.operands(node);
+        let x = *operands.first()?;
+        let dims = self.shape(x);
+        let constants = |position: usize| -> Option<Vec<Option<Dim>>> {
+            Some(
+                self.ints(operands[position])?
+                    .into_iter()
+                    .map(|int| Some(int.into()))
+                    .collect(),
+            )
+        };
+        let run = |start: Dim, count: Dim| Steps {
+            start,
+            stride: 1,
+            count,
+        };
+        let steps: Vec<Steps> = match self.op(node) {
+            Op::Slicing(Slicing::StridedSlice(op)) => {
+                let cuts = op
+                    .cuts(dims, [&constants(1)?, &constants(2)?, &constants(3)?])
+                    .ok()?;
+                let taken = cuts.into_iter().filter_map(|cut| match cut {
+                    Cut::NewAxis => None,
+                    Cut::Index(index) => Some(index.map(|index| run(index, Dim::new(1)))),
+                    Cut::Range(steps) => Some(steps),
+                });
+                taken.collect::<Option<_>>()?
+            }
+            Op::Slicing(Slicing::Slice(_)) => {
+                constants(2)?;
+                let starts = constants(1)?.into_iter().flatten();
+                starts
+                    .zip(self.shape(self.output(node)).iter())
+                    .map(|(start, count)| run(start, count.clone()))
+                    .collect()
+            }
+            Op::Indexing(Indexing::Gather(op))
+                if op.batch_dims == 0 && self.rank(operands[1]) == 0 =>
+            {
+                let (axis, index) = (
+                    resolve_axis(op.axis, dims.len()).ok()?,
+                    self.ints(operands[1])?[0],
+                );
+                require!(index >= 0 && Dim::new(index + 1).is_at_most(&dims[axis]));
+                let mut steps: Vec<_> = dims.iter().map(Steps::all).collect();
+                steps[axis] = run(index.into(), Dim::new(1));
+                steps
+            }
+            _ => return None,
+        };
+        let is_simple = |(steps, size): (&Steps, &Dim)| {
+            let anchored = steps.start.fixed().is_some() || (&steps.start - size).fixed().is_some();
+            let to_the_end =
+                steps.stride > 0 && steps.count == (size - &steps.start).ceil_div(steps.stride);
+            anchored && steps.count != 0 && (steps.count.fixed().is_some() || to_the_end)
+        };
+        steps
+            .iter()
+            .zip(dims.iter())
+            .all(is_simple)
+            .then_some((x, steps))
+    }
+
+    /// As [`Self::steps`], for a slice whose result has the same axes as its input.
+    pub fn ranges(self, node: Node) -> Option<(Value, Vec<Steps>)> {
+        let (x, steps) = self.steps(node)?;
+        let counts = steps.iter().map(|steps| &steps.count);
+        counts
+            .eq(self.shape(self.output(node)).iter())
+            .then_some((x, steps))
+    }
+}

@@ -1,0 +1,175 @@
+//! Every pass, in order.
+
+use litesmith_ir::{Folder, Graph, Model};
+
+use crate::rewrite::{Context, Purpose};
+use crate::rule::Rule;
+use crate::rules::{activations, arithmetic, convolution, dense, fusion, normalization};
+use crate::rules::{pooling, reshapes, scales, siblings, sinking, slices};
+use crate::{Error, Rewrite, Settings, legalize, passes};
+
+/// A sweep that finds nothing new ends a pass sooner; real models need three.
+const MOST_SWEEPS: usize = 12;
+
+struct Pass {
+    name: &'static str,
+    work: Work,
+}
+
+enum Work {
+    /// Applies rules, and cleans up, until nothing changes.
+    Rules(Purpose, &'static [&'static [Rule]]),
+    /// Runs once.
+    Function(fn(&mut Graph)),
+}
+
+const fn optimize(name: &'static str, rules: &'static [&'static [Rule]]) -> Pass {
+    let work = Work::Rules(Purpose::Optimize, rules);
+    Pass { name, work }
+}
+
+const fn legalize(name: &'static str, rules: &'static [&'static [Rule]]) -> Pass {
+    let work = Work::Rules(Purpose::Legalize, rules);
+    Pass { name, work }
+}
+
+const fn function(name: &'static str, function: fn(&mut Graph)) -> Pass {
+    let work = Work::Function(function);
+    Pass { name, work }
+}
+
+const PASSES: &[Pass] = &[
+    optimize(
+        "recognize",
+        &[
+            arithmetic::RULES,
+            reshapes::RULES,
+            slices::RULES,
+            dense::RULES,
+            convolution::RULES,
+            activations::RULES,
+            normalization::RULES,
+        ],
+    ),
+    optimize(
+        "fold",
+        &[
+            arithmetic::RULES,
+            reshapes::RULES,
+            slices::RULES,
+            dense::RULES,
+            convolution::RULES,
+            scales::RULES,
+            sinking::RULES,
+            pooling::RULES,
+        ],
+    ),
+    legalize("expand", &[legalize::COMPOSITES]),
+    optimize("fuse", &[fusion::RULES]),
+    optimize("merge", &[siblings::RULES]),
+    legalize("legalize", legalize::KERNELS),
+    function("close", passes::close_regions),
+];
+
+/// Which pass must run before which, and why.
+#[cfg(test)]
+const ORDER: &[(&str, &str, &str)] = &[
+    (
+        "recognize",
+        "fold",
+        "folding scatters an activation's constants",
+    ),
+    ("fold", "expand", "slices move through a whole layer norm"),
+    ("fold", "fuse", "nothing folds through a fused activation"),
+    ("fuse", "merge", "merged layers must share their activation"),
+    ("merge", "legalize", "any rule may exceed a kernel's limits"),
+    (
+        "legalize",
+        "close",
+        "a rule may read a size from outside a region",
+    ),
+];
+
+impl Pass {
+    fn rules(&self) -> impl Iterator<Item = &'static Rule> + use<> {
+        let tables = match self.work {
+            Work::Rules(_, tables) => tables,
+            Work::Function(_) => &[],
+        };
+        tables.iter().copied().flatten()
+    }
+
+    fn run(&self, graph: &mut Graph, context: &mut Context<'_>) {
+        let purpose = match self.work {
+            Work::Rules(purpose, _) => purpose,
+            Work::Function(function) => return function(graph),
+        };
+        let disabled = &context.settings.disabled;
+        let enabled = |rule: &&Rule| !disabled.iter().any(|name| name == rule.name);
+        let rules: Vec<_> = self.rules().filter(enabled).collect();
+        for _ in 0..MOST_SWEEPS {
+            if context.rewrite(graph, &rules, purpose) == 0 {
+                break;
+            }
+            passes::clean_up(graph, context.folder);
+        }
+    }
+}
+
+/// Every rule once, by name.
+pub(crate) fn all_rules() -> Vec<&'static Rule> {
+    let mut rules: Vec<_> = PASSES.iter().flat_map(Pass::rules).collect();
+    rules.sort_by_key(|rule| rule.name);
+    rules.dedup_by_key(|rule| rule.name);
+    rules
+}
+
+/// The names that [`Settings::disabled`] may hold.
+pub fn rule_names() -> Vec<&'static str> {
+    all_rules().into_iter().map(|rule| rule.name).collect()
+}
+
+/// Runs every pass on every graph of a model, and returns the optimizing rewrites in order.
+pub fn compile(
+    model: &mut Model,
+    settings: &Settings,
+    folder: Folder,
+) -> Result<Vec<Rewrite>, Error> {
+    let names = rule_names();
+    if let Some(unknown) = settings
+        .disabled
+        .iter()
+        .find(|name| !names.contains(&name.as_str()))
+    {
+        return Err(Error::UnknownRule(unknown.clone()));
+    }
+    let mut context = Context::new(settings, folder);
+    for graph in model.graphs_mut() {
+        graph.verify().map_err(Error::Invalid)?;
+        passes::clean_up(graph, folder);
+        for (index, pass) in PASSES.iter().enumerate() {
+            pass.run(graph, &mut context);
+            if cfg!(debug_assertions) || index + 1 == PASSES.len() {
+                let pass = pass.name;
+                graph
+                    .verify()
+                    .map_err(|fault| Error::Broken { pass, fault })?;
+            }
+        }
+    }
+    model.notices.append(&mut context.notices);
+    Ok(context.rewrites)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn passes_keep_their_stated_order() {
+        let position = |name| PASSES.iter().position(|pass| pass.name == name).unwrap();
+        for &(first, second, reason) in ORDER {
+            assert!(position(first) < position(second), "{reason}");
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Rules that make a graph smaller or faster, by family.
+
+pub(crate) mod activations;
+pub(crate) mod arithmetic;
+pub(crate) mod convolution;
+pub(crate) mod dense;
+pub(crate) mod fusion;
+pub(crate) mod normalization;
+pub(crate) mod pooling;
+pub(crate) mod reshapes;
+pub(crate) mod scales;
+pub(crate) mod siblings;
+pub(crate) mod sinking;
+pub(crate) mod slices;

@@ -1,0 +1,88 @@
+//! Merges operators into the forms that LiteRT runs fastest, once nothing else will move.
+
+use litesmith_ir::Node;
+use litesmith_ir::ops::*;
+use litesmith_tensor::DType;
+
+use crate::matcher::Matcher;
+use crate::rule::{Patch, Rule};
+
+pub(crate) const RULES: &[Rule] = &[
+    Rule {
+        name: "fuse-activation",
+        rewrite: fuse_activation,
+        #[cfg(test)]
+        matches: &[
+            |e| e.relu(e.pointwise(e.input(&[-1, 6, 6, 4]), 3)?),
+            |e| {
+                e.clamp(
+                    e.op(Relu6, [e.add(e.input(&[9]), e.input(&[9]))?])?,
+                    0.0,
+                    9.0,
+                )
+            },
+            |e| e.op(ReluN1To1, [e.dense(e.input(&[2, 3]), 4)?]),
+        ],
+        #[cfg(test)]
+        leaves: &[
+            |e| e.relu(e.keep(e.dense(e.input(&[2, 3]), 4)?)),
+            |e| e.relu(e.concatenate(&[e.input(&[2]), e.input(&[2])], 0)?),
+            |e| e.tanh(e.dense(e.input(&[2, 3]), 4)?),
+        ],
+    },
+    Rule {
+        name: "flatten-into-dense",
+        rewrite: flatten_into_dense,
+        #[cfg(test)]
+        matches: &[
+            |e| e.dense(e.view(e.input(&[-1, 2, 3]), &[-1, 6])?, 4),
+            |e| e.view(e.dense(e.input(&[-1, 1, 1, 3]), 4)?, &[-1, 4]),
+            |e| e.view(e.pointwise(e.input(&[-1, 1, 1, 3]), 4)?, &[-1, 4]),
+        ],
+        #[cfg(test)]
+        leaves: &[|e| e.dense(e.view(e.input(&[2, 12]), &[2, 2, 6])?, 4)],
+    },
+];
+
+/// A kernel clamps its own result for free.
+fn fuse_activation(g: Matcher, node: Node) -> Option<Patch> {
+    let (x, activation) = g.fusable_activation(node)?;
+    let source = g.sole(x).filter(|&source| g.is_bare(source))?;
+    let (mut op, operands) = (g.op(source).clone(), g.operands(source).to_vec());
+    // CONCATENATION has the attribute, but its kernel refuses it.
+    require!(g.dtype(x) == DType::F32 && !op.is::<Concatenation>());
+    *op.activation_mut()? = activation;
+    let location = g.location(source).clone();
+    Patch::new(move |b| {
+        b.locate(location);
+        b.op(op, operands)
+    })
+}
+
+/// A dense layer whose result is a matrix flattens its input itself, in the oldest form of the
+/// operator. A pointwise convolution that is flattened is such a layer too.
+fn flatten_into_dense(g: Matcher, node: Node) -> Option<Patch> {
+    let mut layer = match g.reshape(node) {
+        Some(view) => g.layer(g.sole(view.source)?)?,
+        None => g.layer(node)?,
+    };
+    let [_, units] = &**g.shape(g.output(node)) else {
+        return None;
+    };
+    require!(units.size() == Some(layer.channels()) && g.is_full(&layer));
+    require!(layer.op.is::<FullyConnected>() || layer.is_pointwise());
+    layer.op = FullyConnected {
+        activation: layer.activation(),
+        ..Default::default()
+    }
+    .into();
+    if let Some(view) = g.source(layer.input).and_then(|source| g.reshape(source)) {
+        layer.input = view.source;
+    }
+    Patch::new(move |b| {
+        layer.weights = layer
+            .weights
+            .reshaped([layer.channels(), layer.weights.len() / layer.channels()])?;
+        layer.build(b)
+    })
+}

@@ -1,0 +1,67 @@
+//! Merges layers that read the same input.
+
+use litesmith_ir::ops::*;
+use litesmith_ir::{Node, Result};
+use litesmith_tensor::Constant;
+
+use crate::matcher::{Layer, Matcher};
+use crate::rule::{Patch, Rule};
+
+pub(crate) const RULES: &[Rule] = &[Rule {
+    name: "merge-sibling-layers",
+    rewrite: merge_sibling_layers,
+    #[cfg(test)]
+    matches: &[
+        |e| {
+            let x = e.input(&[-1, 3]);
+            e.keep(e.dense(x, 4)?);
+            e.mul(e.dense(x, 4)?, e.dense(x, 4)?)
+        },
+        |e| {
+            let x = e.input(&[-1, 6, 6, 4]);
+            e.keep(e.pointwise(x, 2)?);
+            e.keep(e.pointwise(x, 5)?);
+            e.pointwise(x, 3)
+        },
+    ],
+    #[cfg(test)]
+    leaves: &[|e| {
+        let x = e.input(&[-1, 6, 6, 4]);
+        e.keep(e.conv(x, 2, [1, 2], Padding::Valid)?);
+        e.keep(e.conv(x, 2, [3, 1], Padding::Valid)?);
+        e.pointwise(x, 2)
+    }],
+}];
+
+/// Layers that differ only in their weights are one wider layer, which reads the input once.
+fn merge_sibling_layers(g: Matcher, node: Node) -> Option<Patch> {
+    let mut merged = g.layer(node)?;
+    require!(merged.op.is::<FullyConnected>() || merged.op.is::<Conv2d>());
+    let alike = |layer: &Layer| {
+        let same_window = layer.weights.shape()[1..] == merged.weights.shape()[1..];
+        layer.op == merged.op && same_window && g.is_full(layer) && !layer.shares_weights
+    };
+    let users = g.users(merged.input)?.into_iter();
+    let layers = users.filter_map(|user| Some((g.output(user), g.layer(user).filter(alike)?)));
+    let (results, layers): (Vec<_>, Vec<_>) = layers.unzip();
+    require!(layers.len() >= 3 && results.contains(&g.output(node)));
+    Patch::siblings(results, merged.input, move |b| {
+        let weights: Vec<_> = layers.iter().map(|layer| layer.weights.clone()).collect();
+        let biases: Result<Vec<_>> = layers.iter().map(Layer::bias_values).collect();
+        merged.weights = Constant::concatenate(&weights, 0)?;
+        merged.set_bias(biases?.concat());
+        let joined = merged.build(b)?;
+        let (axis, sizes) = (
+            b.rank(joined) - 1,
+            layers.iter().map(Layer::channels).collect::<Vec<_>>(),
+        );
+        if sizes.iter().all(|&size| size == sizes[0]) {
+            return b.split(joined, axis, &sizes);
+        }
+        // XNNPACK takes slices, but no split into unequal parts.
+        let start = |part: usize| sizes[..part].iter().sum::<usize>();
+        (0..sizes.len())
+            .map(|part| b.slice(joined, axis, start(part), sizes[part]))
+            .collect()
+    })
+}
