@@ -28,8 +28,9 @@ struct Variable {
     failure: Option<FailureId>,
 }
 
-#[derive(Default)]
 struct Table {
+    /// The types of the keys and the values.
+    dtypes: [DType; 2],
     /// The keys and the values.
     contents: Option<[Constant; 2]>,
     failure: Option<FailureId>,
@@ -209,18 +210,33 @@ impl Context<'_, '_> {
         constant.ok_or_else(|| fault!("initial contents must be constant"))
     }
 
-    /// The table called `name`.
-    pub fn table(&self, name: &str) -> TableId {
+    /// The table called `name`, with keys and values of these types.
+    pub fn table(&self, name: &str, dtypes: [DType; 2]) -> TableId {
         let state = &mut *self.driver.state.borrow_mut();
         *state.table_ids.entry(name.into()).or_insert_with(|| {
-            state.tables.push(Table::default());
+            state.tables.push(Table {
+                dtypes,
+                contents: None,
+                failure: None,
+            });
             TableId(state.tables.len() - 1)
         })
     }
 
+    /// The types of a table's keys and values.
+    pub fn table_dtypes(&self, id: TableId) -> [DType; 2] {
+        self.driver.state.borrow().tables[id.0].dtypes
+    }
+
     /// Fills a table, which can happen only once.
     pub fn fill_table(&self, id: TableId, keys: Value, values: Value) -> Result<()> {
-        let contents = Some([self.initial_contents(keys)?, self.initial_contents(values)?]);
+        let (keys, values) = (self.initial_contents(keys)?, self.initial_contents(values)?);
+        let are_paired = keys.shape().len() == 1 && keys.shape() == values.shape();
+        ensure!(
+            are_paired,
+            "the keys and the values must be vectors of one length"
+        );
+        let contents = Some([keys, values]);
         let table = &mut self.driver.state.borrow_mut().tables[id.0];
         let is_new = table.contents.is_none() || table.contents == contents;
         ensure!(is_new, "LiteRT cannot change a table once it is filled");

@@ -8,13 +8,17 @@ mod convolution;
 mod image;
 mod indexing;
 mod layout;
+mod list;
+mod lookup;
 mod matrix;
 mod normalization;
 mod passing;
 mod quantization;
 mod reduction;
 mod shape;
+mod stacked;
 mod variable;
+mod vocabulary;
 
 use litesmith_ir::{Folder, Model};
 use litesmith_lower::source::Program;
@@ -30,6 +34,8 @@ const FAMILIES: &[&[Lowering]] = &[
     image::LOWERINGS,
     indexing::LOWERINGS,
     layout::LOWERINGS,
+    list::LOWERINGS,
+    lookup::LOWERINGS,
     matrix::LOWERINGS,
     normalization::LOWERINGS,
     passing::LOWERINGS,
