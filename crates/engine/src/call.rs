@@ -128,6 +128,8 @@ pub(crate) struct Call<'a> {
     pub op: &'a Op,
     pub arguments: Vec<Option<Argument<'a>>>,
     pub outcomes: Vec<Outcome<'a>>,
+    /// The scales of the kernel's inner steps.
+    pub intermediates: &'a [Option<Scaling>],
     pub rounding: Rounding,
 }
 

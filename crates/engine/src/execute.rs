@@ -1,6 +1,6 @@
 //! Stepping through a program: branches, loops, and the values between steps.
 
-use litesmith_ir::ops::{Control, Effect, Role};
+use litesmith_ir::ops::{Control, Effect};
 use litesmith_ir::{Op, ensure, fault};
 use litesmith_kernels::reference::random::Philox;
 use litesmith_tensor::{Tensor, limits};
@@ -193,6 +193,7 @@ impl<'a> Execution<'a> {
                 .iter()
                 .map(|&slot| self.outcome(slot))
                 .collect(),
+            intermediates: &step.intermediates,
             rounding: self.options.rounding,
         };
         call.infer(step.operands.iter().map(|slot| Some(&slots[(*slot)?].ty)))?;
@@ -203,18 +204,15 @@ impl<'a> Execution<'a> {
                 let generator = generator.or_insert_with(|| generation::generator(op, step.number));
                 generation::draw(op, generator, &call)
             }
-            Op::Recurrent(_) => {
+            Op::Recurrent(_) | Op::Carried(_) => {
                 // The new states follow the results, in the order of the operands.
                 let mut results = operators::evaluate(call)?;
-                let roles = step.op.spec().operands.iter().map(|operand| operand.role);
-                let states = step
-                    .operands
-                    .iter()
-                    .zip(roles)
-                    .filter(|(_, role)| *role == Role::State);
-                let states: Vec<_> = states.filter_map(|(slot, _)| *slot).collect();
-                let updates = results.split_off(results.len().saturating_sub(states.len()));
-                self.write(&states, updates)?;
+                let mut states: Vec<_> = step.operands.iter().flatten().copied().collect();
+                states.retain(|&slot| matches!(slots[slot].initial, Initial::Zeros));
+                self.write(
+                    &states,
+                    results.split_off(step.results.len().min(results.len())),
+                )?;
                 Ok(results)
             }
             _ => operators::evaluate(call),

@@ -26,6 +26,7 @@ pub fn fold(op: &Op, operands: &[Option<Tensor>], types: &[Type]) -> Option<Vec<
             .map(|operand| operand.clone().map(argument))
             .collect(),
         outcomes: types.iter().map(|ty| Outcome::new(ty, None)).collect(),
+        intermediates: &[],
         rounding: Rounding::default(),
     };
     if types.iter().any(|ty| ty.shape.fixed().is_none()) {

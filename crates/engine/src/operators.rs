@@ -1,6 +1,7 @@
 //! What each operator computes, by family, in terms of the reference kernels.
 
 mod binary;
+mod carried;
 mod conversion;
 mod convolution;
 mod custom;
@@ -38,6 +39,7 @@ fn dispatch(call: &Call) -> Result<Vec<Tensor>> {
     match call.op {
         Op::Binary(op) => binary::evaluate(op, call),
         Op::Bordering(op) => padding::evaluate(op, call),
+        Op::Carried(op) => carried::evaluate(op, call),
         Op::Control(Control::Custom(op)) => custom::evaluate(op, call),
         Op::Conversion(op) => conversion::evaluate(op, call),
         Op::Convolution(op) => convolution::evaluate(op, call),
@@ -51,6 +53,6 @@ fn dispatch(call: &Call) -> Result<Vec<Tensor>> {
         Op::Reduction(op) => reduction::evaluate(op, call),
         Op::Slicing(op) => slicing::evaluate(op, call),
         Op::Unary(op) => unary::evaluate(op, call),
-        Op::Control(_) | Op::State(_) | Op::Opaque(_) => Err(Cause::Unsupported),
+        Op::Control(_) | Op::Opaque(_) | Op::Stablehlo(_) | Op::State(_) => Err(Cause::Unsupported),
     }
 }

@@ -28,6 +28,8 @@ pub(crate) struct Step {
     /// Tells the operator from the others of its program.
     pub number: usize,
     pub op: Op,
+    /// The scales of the kernel's inner steps.
+    pub intermediates: Vec<Option<Scaling>>,
     pub location: Location,
     pub operands: Vec<Option<Slot>>,
     pub results: Vec<Slot>,
@@ -122,15 +124,16 @@ impl Compiler<'_> {
 
     fn step(&mut self, node: Node) -> Step {
         let graph = self.graph;
-        let mut op = graph.op(node);
-        while let Op::Opaque(inner) = op {
-            op = inner;
-        }
+        let (op, intermediates) = match graph.op(node) {
+            Op::Opaque(opaque) => (&opaque.op, &opaque.intermediates[..]),
+            op => (op, &[][..]),
+        };
         self.steps += 1;
         let operands = graph.operands(node).iter();
         Step {
             number: self.steps,
             op: op.clone(),
+            intermediates: intermediates.iter().map(Scaling::of).collect(),
             location: graph.location(node).clone(),
             operands: operands
                 .map(|value| Some(self.slot(value.present()?)))
