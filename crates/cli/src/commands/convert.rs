@@ -1,0 +1,90 @@
+//! `litesmith convert`.
+
+use std::cmp::Reverse;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use litesmith::{Options, Result, Summary};
+use serde::Serialize;
+
+use super::{write_notices, write_signatures};
+use crate::page::{Page, Report, counted, scaled};
+use crate::selection::Selection;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The file to write; by default the model's name and .tflite, in the current folder
+    #[arg(short = 'o', value_name = "OUT")]
+    destination: Option<PathBuf>,
+    #[command(flatten)]
+    selection: Selection,
+    /// Switch off the rewrite of this name; repeatable
+    #[arg(long = "disable", value_name = "RULE")]
+    disabled: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Converted {
+    path: String,
+    #[serde(flatten)]
+    summary: Summary,
+}
+
+pub fn run(arguments: Arguments) -> Result<Converted> {
+    let model = &arguments.selection.model;
+    let destination = arguments.destination.unwrap_or_else(|| named_after(model));
+    let options = arguments.selection.options();
+    let options = arguments.disabled.iter().fold(options, Options::disable);
+    Ok(Converted {
+        summary: litesmith::convert(model, &destination, &options)?,
+        path: destination.display().to_string(),
+    })
+}
+
+fn named_after(model: &Path) -> PathBuf {
+    let is = |part: Option<&OsStr>, text: &str| part.is_some_and(|part| part == text);
+    let name = if model.is_dir() {
+        folder_name(model)
+    } else if is(model.file_stem(), "saved_model") && !is(model.extension(), "tflite") {
+        folder_name(&model.with_file_name("."))
+    } else {
+        model.file_stem().map(OsStr::to_owned)
+    };
+    let mut name = name.unwrap_or_else(|| "model".into());
+    if is(model.extension(), "tflite") {
+        name.push(".optimized");
+    }
+    name.push(".tflite");
+    name.into()
+}
+
+/// The last part of a path, even of `.` or `..`.
+fn folder_name(folder: &Path) -> Option<std::ffi::OsString> {
+    let resolved = || Some(folder.canonicalize().ok()?.file_name()?.to_owned());
+    folder.file_name().map(OsStr::to_owned).or_else(resolved)
+}
+
+impl Report for Converted {
+    fn write(&self, page: &mut Page) {
+        let summary = &self.summary;
+        page.line(format!(
+            "wrote {} ({}B) from a {} ({}B)",
+            self.path,
+            scaled(summary.bytes),
+            summary.source_format,
+            scaled(summary.source_bytes),
+        ));
+        write_signatures(page, &summary.signatures);
+
+        page.heading(counted(summary.operators.values().sum(), "operator"));
+        let mut operators: Vec<_> = summary.operators.iter().collect();
+        operators.sort_by_key(|&(_, count)| Reverse(count));
+        page.list(
+            operators
+                .iter()
+                .map(|(name, count)| format!("{count} {name}")),
+        );
+        write_notices(page, &summary.notices);
+    }
+}

@@ -1,0 +1,33 @@
+//! The commands, and the parts of a report that several of them print.
+
+pub mod convert;
+pub mod run;
+
+use litesmith::Signature;
+
+use crate::page::Page;
+
+fn write_signatures(page: &mut Page, signatures: &[Signature]) {
+    for signature in signatures {
+        page.heading(format!("signature {}", signature.key));
+        let inputs = signature.inputs.iter().map(|port| ("input", port));
+        let outputs = signature.outputs.iter().map(|port| ("output", port));
+        page.table(inputs.chain(outputs).map(|(side, port)| {
+            let quantization = port.quantization.as_ref().map(|quantization| {
+                let (scale, zero_point) = (quantization.scale, quantization.zero_point);
+                format!("scale {scale}, zero point {zero_point}")
+            });
+            let (name, ty) = (port.name.clone(), port.describe_type());
+            [side.to_owned(), name, ty, quantization.unwrap_or_default()]
+        }));
+    }
+}
+
+fn write_notices(page: &mut Page, notices: &[String]) {
+    if !notices.is_empty() {
+        page.line("");
+    }
+    for notice in notices {
+        page.line(format!("note: {notice}"));
+    }
+}

@@ -1,0 +1,84 @@
+//! The `litesmith` command.
+
+mod commands;
+mod page;
+mod selection;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use litesmith::Error;
+use serde::Serialize;
+
+use crate::commands::{convert, run};
+use crate::page::{Page, Report, render};
+
+/// Converts TensorFlow models to optimized .tflite files for LiteRT.
+#[derive(Parser)]
+#[command(name = "litesmith", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON object instead of text
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Convert a model to an optimized .tflite file
+    Convert(convert::Arguments),
+    /// Call a model once, on arrays that NumPy saved
+    Run(run::Arguments),
+}
+
+/// The exit status for input that was refused. Wrong usage is 2, from `clap`.
+const REFUSED: u8 = 1;
+
+fn main() -> ExitCode {
+    let Arguments { command, json } = Arguments::parse();
+    let outcome = match command {
+        Command::Convert(arguments) => convert::run(arguments).map(|done| render(&done, json)),
+        Command::Run(arguments) => run::run(arguments).map(|done| render(&done, json)),
+    };
+    let (text, status) = match outcome {
+        Ok(text) => (text, ExitCode::SUCCESS),
+        Err(error) => {
+            let failure = Failure { error };
+            complain(&render(&failure, false));
+            let text = json.then(|| render(&failure, true));
+            (text.unwrap_or_default(), REFUSED.into())
+        }
+    };
+    match io::stdout().write_all(text.as_bytes()) {
+        // A reader such as `head` has seen all that it wants.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            complain(&format!("× cannot write to standard output: {error}\n"));
+            REFUSED.into()
+        }
+        _ => status,
+    }
+}
+
+/// Unlike `eprint!`, this does not panic when nobody is listening.
+fn complain(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+#[derive(Serialize)]
+struct Failure {
+    error: Error,
+}
+
+impl Report for Failure {
+    fn write(&self, page: &mut Page) {
+        page.line(format!("× {}", self.error.message()));
+        for detail in self.error.details() {
+            page.line(format!("  {detail}"));
+        }
+        if let Some(help) = self.error.help() {
+            page.line(format!("help: {help}"));
+        }
+    }
+}

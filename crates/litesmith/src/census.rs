@@ -1,0 +1,184 @@
+//! Counts a model's operators, tensors and arithmetic.
+
+use std::collections::{BTreeMap, HashSet};
+
+use litesmith_ir::ops::{Convolution, Custom, Matrix, Recurrent, Role};
+use litesmith_ir::{Dim, Graph, Model, Node, Op, Quantization, Symbol, Type};
+use serde::Serialize;
+
+use crate::ElementType;
+
+/// All the uses of one operator.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct OperatorUse {
+    /// LiteRT's name for it, or a custom operator's own.
+    pub name: String,
+    /// How often it occurs.
+    pub count: usize,
+    /// The bytes of the constants that it is the first to use.
+    pub constant_bytes: u64,
+    /// The multiply-adds of its convolutions or matrix products, at a dynamic batch of 1 and with
+    /// each branch and loop body counted once. `None` where other dynamic sizes decide them.
+    pub multiply_adds: Option<u64>,
+}
+
+/// All the tensors that are stored in the same way.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct TensorGroup {
+    /// The type of their elements.
+    pub element_type: ElementType,
+    /// How they are quantized, if they are.
+    pub granularity: Option<Granularity>,
+    /// How many of them operators compute.
+    pub computed: usize,
+    /// How many of them are constants.
+    pub constants: usize,
+    /// The bytes of those constants.
+    pub constant_bytes: u64,
+}
+
+/// How many scales a quantized tensor has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Granularity {
+    /// One.
+    PerTensor,
+    /// One for each slice along an axis.
+    PerAxis,
+    /// One for each run of elements.
+    PerBlock,
+}
+
+fn nodes(model: &Model) -> impl Iterator<Item = (&Graph, Node)> {
+    model.graphs().flat_map(|graph| {
+        let nodes = graph.walk(graph.body()).into_iter();
+        nodes.map(move |node| (graph, node))
+    })
+}
+
+fn name(op: &Op) -> String {
+    let custom = op.inner().get::<Custom>();
+    custom.map_or_else(|| op.to_string(), |custom| custom.code.clone())
+}
+
+/// How often each operator occurs.
+pub(crate) fn operator_counts(model: &Model) -> BTreeMap<String, usize> {
+    let mut counts = BTreeMap::new();
+    for (graph, node) in nodes(model) {
+        *counts.entry(name(graph.op(node))).or_default() += 1;
+    }
+    counts
+}
+
+/// The operators by name, and the tensors by type. A constant that is shared counts once.
+#[derive(Default)]
+pub(crate) struct Census {
+    pub operators: BTreeMap<String, OperatorUse>,
+    pub tensors: BTreeMap<(&'static str, Option<Granularity>), TensorGroup>,
+}
+
+impl Census {
+    pub(crate) fn of(model: &Model) -> Self {
+        let (mut census, mut seen) = (Self::default(), HashSet::new());
+        for (graph, node) in nodes(model) {
+            let mut constant_bytes = 0;
+            for &value in graph.operands(node) {
+                if let Some(constant) = graph.constant(value)
+                    && seen.insert(constant.fingerprint())
+                {
+                    let group = census.group(graph.ty(value));
+                    group.constants += 1;
+                    group.constant_bytes += constant.byte_len() as u64;
+                    constant_bytes += constant.byte_len() as u64;
+                }
+            }
+            for &value in graph.results(node) {
+                census.group(graph.ty(value)).computed += 1;
+            }
+            let usage = census.usage(graph.op(node));
+            usage.count += 1;
+            usage.constant_bytes += constant_bytes;
+            let both = usage.multiply_adds.zip(multiply_adds(graph, node));
+            usage.multiply_adds = both.map(|(sum, more)| sum.saturating_add(more));
+        }
+        census
+    }
+
+    fn usage(&mut self, op: &Op) -> &mut OperatorUse {
+        let entry = self.operators.entry(name(op));
+        entry.or_insert_with_key(|name| OperatorUse {
+            name: name.clone(),
+            multiply_adds: Some(0),
+            ..OperatorUse::default()
+        })
+    }
+
+    fn group(&mut self, ty: &Type) -> &mut TensorGroup {
+        let granularity = ty.quantization.as_deref().map(|how| match how {
+            Quantization::PerTensor { .. } => Granularity::PerTensor,
+            Quantization::PerAxis { .. } => Granularity::PerAxis,
+            Quantization::PerBlock { .. } => Granularity::PerBlock,
+        });
+        let entry = self.tensors.entry((ty.dtype.name(), granularity));
+        entry.or_insert(TensorGroup {
+            element_type: ElementType(ty.dtype),
+            granularity,
+            computed: 0,
+            constants: 0,
+            constant_bytes: 0,
+        })
+    }
+}
+
+/// Every multiply-add pairs an element of the result, or of a transposed convolution's input,
+/// with one of a run of weights.
+fn multiply_adds(graph: &Graph, node: Node) -> Option<u64> {
+    let operands = graph.operands(node);
+    let operand = |position: usize| operands.get(position).map(|&value| &graph.shape(value)[..]);
+    let result = || graph.results(node).first().map(|&v| &graph.shape(v)[..]);
+    let product = |dims: &[Dim]| {
+        let sizes = dims.iter().map(|dim| size_at_one_batch(graph, dim));
+        sizes
+            .into_iter()
+            .try_fold(1_u64, |product, size| Some(product.saturating_mul(size?)))
+    };
+    let op = graph.op(node).inner();
+    let (elements, run) = match op {
+        Op::Convolution(Convolution::Conv2d(_)) | Op::Matrix(Matrix::FullyConnected(_)) => {
+            (result()?, operand(1)?.get(1..)?)
+        }
+        Op::Convolution(Convolution::DepthwiseConv2d(_)) => (result()?, operand(1)?.get(1..3)?),
+        Op::Convolution(Convolution::Conv3d(_)) => (result()?, operand(1)?.get(..4)?),
+        Op::Convolution(Convolution::TransposeConv(_)) => (operand(2)?, operand(1)?.get(..3)?),
+        Op::Convolution(Convolution::Conv3dTranspose(_)) => (operand(2)?, operand(1)?.get(..4)?),
+        Op::Matrix(Matrix::BatchMatMul(product)) => {
+            let depth = operand(0)?.iter().nth_back(product.adj_x.into())?;
+            (result()?, std::slice::from_ref(depth))
+        }
+        Op::Recurrent(Recurrent::UnidirectionalSequenceLstm(_)) => {
+            let roles = op.spec().operands.iter().map(|operand| operand.role);
+            let weights = roles
+                .zip(operands)
+                .filter(|&(role, _)| role == Role::Weights);
+            let matrices = weights.filter(|&(_, &value)| graph.rank(value) == 2);
+            let step = matrices.map(|(_, &value)| product(graph.shape(value)));
+            let step = step
+                .into_iter()
+                .try_fold(0_u64, |sum, more| sum.checked_add(more?))?;
+            return product(operand(0)?.get(..2)?)?.checked_mul(step);
+        }
+        _ => return Some(0),
+    };
+    product(elements)?.checked_mul(product(run)?)
+}
+
+fn size_at_one_batch(graph: &Graph, dim: &Dim) -> Option<u64> {
+    let batch = |symbol: Symbol| {
+        let mut leading = graph.inputs().iter().flat_map(|&v| graph.shape(v).first());
+        leading.any(|dim| dim.symbol() == Some(symbol)).then_some(1)
+    };
+    dim.evaluate(&batch)?.try_into().ok()
+}

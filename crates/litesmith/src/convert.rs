@@ -1,0 +1,97 @@
+//! The pipeline: find, read and lower, compile, write.
+
+use std::collections::BTreeMap;
+use std::io::{Cursor, Seek, Write};
+use std::path::Path;
+
+use litesmith_engine::fold;
+use litesmith_ir::Model;
+use litesmith_optimize::Settings;
+use serde::Serialize;
+
+use crate::destination::{Destination, check_distinct};
+use crate::error::Result;
+use crate::source::Source;
+use crate::{Format, Options, Signature, census, explain};
+
+/// Converts the model at `source` to a `.tflite` file.
+///
+/// The file appears whole or not at all, and one that is there already survives a failure.
+pub fn convert(
+    source: impl AsRef<Path>,
+    destination: impl AsRef<Path>,
+    options: &Options,
+) -> Result<Summary> {
+    let (source, path) = (Source::open(source.as_ref())?, destination.as_ref());
+    check_distinct(path, source.files())?;
+    let mut destination = Destination::create(path)?;
+    let summary = pipeline(&source, options, destination.writer(), path)?;
+    destination.finish()?;
+    Ok(summary)
+}
+
+/// Converts the model at `source` to the contents of a `.tflite` file.
+pub fn convert_to_bytes(source: impl AsRef<Path>, options: &Options) -> Result<Converted> {
+    let (source, mut output) = (Source::open(source.as_ref())?, Cursor::new(Vec::new()));
+    let summary = pipeline(&source, options, &mut output, Path::new("memory"))?;
+    let bytes = output.into_inner();
+    Ok(Converted { bytes, summary })
+}
+
+fn pipeline(
+    source: &Source,
+    options: &Options,
+    mut output: impl Write + Seek,
+    path: &Path,
+) -> Result<Summary> {
+    let mut model = source.read(&options.selection)?;
+    compile(&mut model, options)?;
+    litesmith_tflite::write(&model, &mut output).map_err(|error| explain::writing(error, path))?;
+    let bytes = output.stream_position();
+    Ok(Summary {
+        source_format: source.format,
+        source_bytes: source.bytes(),
+        bytes: bytes.map_err(|error| crate::Error::io("write", path, error))?,
+        signatures: Signature::all_of(&model),
+        operators: census::operator_counts(&model),
+        notices: explain::notices(&model.notices),
+    })
+}
+
+/// Optimizes a model, and leaves only operators that LiteRT has.
+pub(crate) fn compile(model: &mut Model, options: &Options) -> Result<()> {
+    let settings = Settings {
+        disabled: options.disabled.clone(),
+        ..Settings::default()
+    };
+    litesmith_optimize::compile(model, &settings, fold).map_err(explain::compiling)?;
+    Ok(())
+}
+
+/// A converted model in memory.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Converted {
+    /// The contents of the `.tflite` file.
+    pub bytes: Vec<u8>,
+    /// What is in it.
+    pub summary: Summary,
+}
+
+/// What a conversion made.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// What the source was.
+    pub source_format: Format,
+    /// The size of the source's files together.
+    pub source_bytes: u64,
+    /// The size of the `.tflite` file.
+    pub bytes: u64,
+    /// The ways to call it.
+    pub signatures: Vec<Signature>,
+    /// How often each operator occurs, by LiteRT's name for it.
+    pub operators: BTreeMap<String, usize>,
+    /// Each way in which it differs from the source, such as lost precision, with the place.
+    pub notices: Vec<String>,
+}

@@ -1,0 +1,100 @@
+//! Puts what the inner crates report into the public form.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::path::Path;
+
+use litesmith_ir::Notice;
+use litesmith_tensorflow::Flaw;
+
+use crate::error::{Error, ErrorKind, quoted};
+
+const CUT: &str = "cut that part off with --input or --output, and do its work in the application";
+
+/// An error from text whose first line is the message, and whose other lines are details.
+fn from_lines(kind: ErrorKind, text: impl Display) -> Error {
+    let text = text.to_string();
+    let mut lines = text.lines().map(|line| line.trim().to_owned());
+    let message = lines.next().unwrap_or_default();
+    Error::new(kind, message.trim_end_matches(':')).with_details(lines)
+}
+
+pub(crate) fn tensorflow(error: litesmith_tensorflow::Error, path: &Path) -> Error {
+    use litesmith_tensorflow::Error::*;
+    match error {
+        Io { path, cause } => Error::io("read", &path, cause),
+        File { path, flaw } => flawed(&path, &flaw),
+        Graph(flaw) => flawed(path, &flaw),
+        Lower(error) => lowering(error),
+        _ => from_lines(ErrorKind::Damaged, error),
+    }
+}
+
+fn flawed(path: &Path, flaw: &Flaw) -> Error {
+    let kind = match flaw {
+        Flaw::Pointer => ErrorKind::Format,
+        Flaw::Unsupported(_) => ErrorKind::Unsupported,
+        _ => ErrorKind::Damaged,
+    };
+    Error::new(kind, format!("cannot read {}", quoted(path))).with_detail(flaw.to_string())
+}
+
+fn lowering(error: litesmith_lower::Error) -> Error {
+    let litesmith_lower::Error::Nodes(problems) = &error else {
+        return from_lines(ErrorKind::Options, error);
+    };
+    let heading = match problems.unsupported.is_empty() {
+        true => "the model cannot be converted\n",
+        false => "",
+    };
+    from_lines(ErrorKind::Unsupported, format!("{heading}{problems}")).with_help(CUT)
+}
+
+pub(crate) fn compiling(error: litesmith_optimize::Error) -> Error {
+    use litesmith_optimize::Error::*;
+    match error {
+        UnknownRule(_) => {
+            from_lines(ErrorKind::Options, error).with_help("`litesmith ops` lists the rules")
+        }
+        Invalid(fault) => Error::new(ErrorKind::Damaged, "the model is inconsistent")
+            .with_detail(fault.to_string()),
+        Broken { .. } => from_lines(ErrorKind::Internal, error)
+            .with_help("this is a fault in litesmith; --disable may avoid the rule that has it"),
+    }
+}
+
+pub(crate) fn writing(error: litesmith_tflite::Error, path: &Path) -> Error {
+    match error {
+        litesmith_tflite::Error::Io(cause) => Error::io("write", path, cause),
+        _ => from_lines(ErrorKind::Unsupported, error).with_help(CUT),
+    }
+}
+
+pub(crate) fn running(error: litesmith_engine::Error) -> Error {
+    use litesmith_engine::{Cause, Error::*};
+    let kind = match error {
+        Input { .. } | InputCount { .. } => ErrorKind::Arrays,
+        Operator {
+            cause: Cause::Unsupported,
+            ..
+        } => ErrorKind::Unsupported,
+        _ => ErrorKind::Run,
+    };
+    from_lines(kind, error)
+}
+
+/// Each message once, with its first place.
+pub(crate) fn notices(all: &[Notice]) -> Vec<String> {
+    let mut counts = HashMap::new();
+    for notice in all {
+        *counts.entry(&notice.message).or_insert(0_usize) += 1;
+    }
+    let line = |Notice { message, location }: &Notice| {
+        Some(match counts.remove(message)? {
+            _ if location.name().is_empty() => message.clone(),
+            1 => format!("{message}, in {location}"),
+            count => format!("{message}, in {location} and {} more", count - 1),
+        })
+    };
+    all.iter().filter_map(line).collect()
+}

@@ -1,0 +1,41 @@
+//! Converts TensorFlow models to optimized `.tflite` files for LiteRT, without TensorFlow.
+//!
+//! [`convert`] does the main job, and a [`Runner`] calls a model. Each takes a SavedModel's folder,
+//! a frozen GraphDef or a `.tflite` file, and tells them apart by their content.
+//!
+//! ```
+//! use litesmith::{Arrays, Options, Runner};
+//!
+//! # std::env::set_current_dir("../..").unwrap();
+//! let converted = litesmith::convert_to_bytes("examples/fashion/model", &Options::new())?;
+//! assert_eq!(converted.summary.signatures[0].inputs[0].name, "image");
+//!
+//! let mut runner = Runner::from_bytes(converted.bytes)?;
+//! let outputs = runner.run(&Arrays::read("examples/fashion/samples.npz")?)?;
+//! assert_eq!(outputs.get("probabilities").unwrap().shape(), [300, 10]);
+//! # Ok::<(), litesmith::Error>(())
+//! ```
+
+mod arguments;
+mod array;
+mod arrays;
+mod census;
+mod convert;
+mod destination;
+mod error;
+mod explain;
+mod options;
+mod runner;
+mod signature;
+mod source;
+
+pub use array::{Array, Element, ElementType};
+pub use arrays::Arrays;
+pub use census::{Granularity, OperatorUse, TensorGroup};
+pub use convert::{Converted, Summary, convert, convert_to_bytes};
+pub use destination::check_distinct;
+pub use error::{Error, ErrorKind, Result};
+pub use options::Options;
+pub use runner::Runner;
+pub use signature::{Port, Quantization, Signature};
+pub use source::Format;

@@ -1,0 +1,65 @@
+//! What a caller can ask for.
+
+use litesmith_ir::Selection;
+
+/// Which part of a model to take, and how to convert it. Each method may be repeated.
+///
+/// ```
+/// let options = litesmith::Options::new()
+///     .output("logits")
+///     .input_shape("image", [None, Some(224), Some(224), Some(3)]);
+/// ```
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Options {
+    pub(crate) selection: Selection,
+    pub(crate) disabled: Vec<String>,
+}
+
+impl Options {
+    /// The whole model, with every optimization.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Takes the signature with this key. All serving signatures are taken by default.
+    pub fn signature(mut self, key: impl Into<String>) -> Self {
+        self.selection.signatures.push(key.into());
+        self
+    }
+
+    /// Takes the graph of a SavedModel that has this tag, along with the others given.
+    pub fn tag(mut self, tag: impl Into<String>) -> Self {
+        self.selection.tags.push(tag.into());
+        self
+    }
+
+    /// Cuts the graph at `NAME` or `NAME:N`, which becomes an input.
+    pub fn input(mut self, name: impl Into<String>) -> Self {
+        self.selection.inputs.push(name.into());
+        self
+    }
+
+    /// Cuts the graph at `NAME` or `NAME:N`, which becomes an output.
+    pub fn output(mut self, name: impl Into<String>) -> Self {
+        self.selection.outputs.push(name.into());
+        self
+    }
+
+    /// Fixes the shape of an input. `None` leaves a dimension as the model has it.
+    pub fn input_shape(
+        mut self,
+        name: impl Into<String>,
+        shape: impl IntoIterator<Item = Option<usize>>,
+    ) -> Self {
+        let shape = shape.into_iter().collect();
+        self.selection.input_shapes.push((name.into(), shape));
+        self
+    }
+
+    /// Switches off the rewrite of this name.
+    pub fn disable(mut self, rule: impl Into<String>) -> Self {
+        self.disabled.push(rule.into());
+        self
+    }
+}

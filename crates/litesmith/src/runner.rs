@@ -1,0 +1,89 @@
+//! Calls a model in litesmith's own engine.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use litesmith_engine::Engine;
+
+use crate::arguments::arguments;
+use crate::error::{Error, ErrorKind, Result, abridged, quoted};
+use crate::source::Source;
+use crate::{Array, Arrays, Options, Signature, explain};
+
+/// A model that is ready to be called. Its variables keep their values from one call to the next.
+///
+/// An array goes to the input of its name, and a lone array to a lone input. An array of another
+/// numeric type is taken if its integers keep their values, or its floats are only rounded.
+pub struct Runner {
+    engine: Engine,
+    signatures: Vec<Signature>,
+    files: Vec<PathBuf>,
+}
+
+impl Runner {
+    /// Loads a model of any format, as it is: no optimization has a part in its answers.
+    ///
+    /// The files must not change while the runner lasts, because weights are read from them.
+    pub fn load(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
+        Self::new(&Source::open(path.as_ref())?, options)
+    }
+
+    /// Loads the contents of a `.tflite` file.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+        Self::new(&Source::in_memory(bytes), &Options::new())
+    }
+
+    fn new(source: &Source, options: &Options) -> Result<Self> {
+        let model = source.read(&options.selection)?;
+        Ok(Self {
+            engine: Engine::new(&model).map_err(explain::running)?,
+            signatures: Signature::all_of(&model),
+            files: source.files().map(Path::to_owned).collect(),
+        })
+    }
+
+    /// The ways to call the model.
+    pub fn signatures(&self) -> &[Signature] {
+        &self.signatures
+    }
+
+    /// The files that the model was read from.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// Calls the model's only signature, or else `serving_default`.
+    pub fn run(&mut self, inputs: &Arrays) -> Result<Arrays> {
+        match self.signatures.len() {
+            1 => self.call(0, inputs),
+            _ => self.run_signature(litesmith_ir::Entry::DEFAULT_NAME, inputs),
+        }
+    }
+
+    /// Calls the signature with this key.
+    pub fn run_signature(&mut self, key: &str, inputs: &Arrays) -> Result<Arrays> {
+        let keys = || self.signatures.iter().map(|signature| &signature.key);
+        let Some(position) = keys().position(|known| known == key) else {
+            let message = format!("the model has no signature {}", quoted(key));
+            let help = format!("choose with --signature: {}", abridged(keys().map(quoted)));
+            return Err(Error::new(ErrorKind::Options, message).with_help(help));
+        };
+        self.call(position, inputs)
+    }
+
+    fn call(&mut self, position: usize, inputs: &Arrays) -> Result<Arrays> {
+        let signature = &self.signatures[position];
+        let results = self.engine.run(position, &arguments(signature, inputs)?);
+        let results = results.map_err(explain::running)?;
+        let names = signature.outputs.iter().map(|port| &port.name);
+        Ok(names.zip(results.into_iter().map(Array)).collect())
+    }
+}
+
+impl fmt::Debug for Runner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Runner");
+        fields.field("signatures", &self.signatures);
+        fields.finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,166 @@
+//! Tells what a file holds from its first and last bytes.
+
+use litesmith_tensor::numpy;
+use litesmith_tensorflow::{is_graph_def, is_saved_model};
+
+/// How many bytes at either end of a file are looked at.
+const WINDOW: usize = 4096;
+
+/// What a file holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Content {
+    SavedModel,
+    GraphDef,
+    Tflite,
+    Unreadable(Unreadable),
+}
+
+/// What is given in place of a model that we read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Unreadable {
+    Empty,
+    LfsPointer,
+    WebPage,
+    Archive,
+    Arrays,
+    Keras,
+    Hdf5,
+    Onnx,
+    PyTorch,
+    Weights,
+    Mlir,
+    Checkpoint,
+    MetaGraph,
+    KerasMetadata,
+    Json,
+    WideText,
+    Unknown,
+}
+
+impl Content {
+    pub(crate) fn of(file: &[u8]) -> Self {
+        const LEVELDB_FOOTER: [u8; 8] = 0xdb47_7524_8b80_fb57_u64.to_le_bytes();
+        const TAR_MARK: usize = 257;
+
+        let head = &file[..file.len().min(WINDOW)];
+        let tail = &file[file.len().saturating_sub(WINDOW)..];
+        let at = |offset: usize, mark: &[u8]| head.get(offset..offset + mark.len()) == Some(mark);
+        let mentions = |name: &str| {
+            let mut windows = head.windows(name.len()).chain(tail.windows(name.len()));
+            windows.any(|window| window == name.as_bytes())
+        };
+        Self::Unreadable(match head {
+            [] => Unreadable::Empty,
+            _ if at(4, b"TFL3") => return Self::Tflite,
+            _ if is_saved_model(file) => return Self::SavedModel,
+            _ if is_graph_def(file) => return Self::GraphDef,
+            _ if at(0, b"PK\x03\x04") && mentions("model.weights.") => Unreadable::Keras,
+            _ if at(0, b"PK\x03\x04") && mentions("data.pkl") => Unreadable::PyTorch,
+            _ if at(0, b"PK\x03\x04") && mentions(".npy") => Unreadable::Arrays,
+            _ if at(0, b"PK\x03\x04") || at(0, b"\x1f\x8b") => Unreadable::Archive,
+            _ if at(TAR_MARK, b"ustar\0") || at(TAR_MARK, b"ustar  \0") => Unreadable::Archive,
+            _ if at(0, numpy::MAGIC) => Unreadable::Arrays,
+            _ if at(0, b"\x89HDF") => Unreadable::Hdf5,
+            _ if at(0, b"ML\xefR") => Unreadable::Mlir,
+            _ if at(0, b"GGUF") || at(4, b"\0\0\0\0{\"") => Unreadable::Weights,
+            _ if tail.ends_with(&LEVELDB_FOOTER) => Unreadable::Checkpoint,
+            [0x80, 2..=5, ..] => Unreadable::PyTorch,
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Unreadable::WideText,
+            _ if head.iter().all(is_textual) => Unreadable::of_text(head),
+            // Protobuf has no mark, but writers put the fields in order. ONNX starts with its
+            // version as field 1, and a meta graph with a message that has no field 1.
+            [0x08, 3..=32, next, ..] if next & 7 == 2 => Unreadable::Onnx,
+            [0x0a, ..] if mentions("_tf_keras_") => Unreadable::KerasMetadata,
+            [0x0a, rest @ ..] if after_length(rest) == Some(0x12) => Unreadable::MetaGraph,
+            _ => Unreadable::Unknown,
+        })
+    }
+}
+
+fn after_length(field: &[u8]) -> Option<u8> {
+    field
+        .iter()
+        .copied()
+        .skip_while(|byte| byte & 0x80 != 0)
+        .nth(1)
+}
+
+fn is_textual(byte: &u8) -> bool {
+    !byte.is_ascii_control() || byte.is_ascii_whitespace()
+}
+
+impl Unreadable {
+    fn of_text(head: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(head);
+        let mut lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+        let is_comment = |line: &str| line.starts_with('#') || line.starts_with("//");
+        let first = lines.find(|line| !line.is_empty() && !is_comment(line));
+        let starts = |start| first.is_some_and(|line| line.starts_with(start));
+        match first {
+            None if head.len() < WINDOW => Self::Empty,
+            _ if starts("version https://git-lfs") => Self::LfsPointer,
+            _ if starts("meta_info_def") => Self::MetaGraph,
+            _ if starts("model_checkpoint_path") => Self::Checkpoint,
+            _ if starts("module ") || starts("func.") || starts("\"builtin.module") => Self::Mlir,
+            _ if starts("<") => Self::WebPage,
+            _ if starts("{") => Self::Json,
+            _ => Self::Unknown,
+        }
+    }
+
+    /// Completes "the file is …", and says what to do about it.
+    pub(crate) fn explanation(self) -> (&'static str, &'static str) {
+        const FORMATS: &str = "litesmith reads SavedModels, frozen GraphDefs and .tflite files";
+        const EXPORT_KERAS: &str =
+            "export a SavedModel, with keras.models.load_model(path).export(\"folder\")";
+        match self {
+            Self::Empty => ("empty", "the download or export failed; fetch it again"),
+            Self::LfsPointer => (
+                "a Git LFS pointer, not the file that it stands for",
+                "run `git lfs pull` in the repository, or download the file itself",
+            ),
+            Self::WebPage => (
+                "a web page, not a model",
+                "the download saved a page about the file, or an error; use the link to the raw file",
+            ),
+            Self::Archive => ("an archive", "unpack it, and give the model inside"),
+            Self::Arrays => ("a file of NumPy arrays, not a model", FORMATS),
+            Self::Keras => (
+                "a Keras model, which litesmith does not read yet",
+                EXPORT_KERAS,
+            ),
+            Self::Hdf5 => (
+                "an HDF5 file, as Keras saves them, which litesmith does not read yet",
+                EXPORT_KERAS,
+            ),
+            Self::Onnx => ("an ONNX model, which litesmith does not read yet", FORMATS),
+            Self::PyTorch => (
+                "a PyTorch or pickled model, which only its Python code can load",
+                "convert it with litert-torch; litesmith can then optimize the .tflite file",
+            ),
+            Self::Weights => (
+                "a file of weights (safetensors or GGUF) with no graph",
+                "load the weights in their framework, and export a SavedModel",
+            ),
+            Self::Mlir => ("MLIR, which litesmith does not read yet", FORMATS),
+            Self::Checkpoint => (
+                "a TensorFlow checkpoint, which has weights but no graph",
+                "restore it in TensorFlow, and export a SavedModel with tf.saved_model.save",
+            ),
+            Self::MetaGraph => (
+                "the graph of a TensorFlow 1 checkpoint, which has no weights",
+                "restore it in TensorFlow, and export it with tf.compat.v1.saved_model.simple_save",
+            ),
+            Self::KerasMetadata => (
+                "Keras's notes on a SavedModel, not the model",
+                "give the folder that it is in",
+            ),
+            Self::Json => ("JSON, not a model that litesmith reads", FORMATS),
+            Self::WideText => (
+                "text in UTF-16",
+                "save it as UTF-8, which is what a text GraphDef must be",
+            ),
+            Self::Unknown => ("not a model that litesmith recognizes", FORMATS),
+        }
+    }
+}

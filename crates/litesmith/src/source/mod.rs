@@ -1,0 +1,159 @@
+//! Finds the model at a path and tells its format, or says what is there instead.
+
+mod content;
+mod folder;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use litesmith_engine::fold;
+use litesmith_ir::{Model, Selection};
+use litesmith_tensor::Storage;
+use litesmith_tensorflow::{read_graph_def, read_saved_model};
+use serde::Serialize;
+
+use self::content::{Content, Unreadable};
+use crate::error::{Error, ErrorKind, Result, quoted};
+use crate::explain;
+
+/// A model format that litesmith reads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Format {
+    /// A TensorFlow SavedModel: a folder with a graph, its variables and its assets.
+    SavedModel,
+    /// A frozen TensorFlow graph, binary or text.
+    GraphDef,
+    /// A LiteRT file.
+    Tflite,
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::SavedModel => "SavedModel",
+            Self::GraphDef => "GraphDef",
+            Self::Tflite => "LiteRT file",
+        })
+    }
+}
+
+/// A model that has been found and not yet read.
+pub(crate) struct Source {
+    pub format: Format,
+    /// The file with the graph.
+    pub path: PathBuf,
+    pub contents: Storage,
+    /// A SavedModel's variables and assets.
+    pub companions: Vec<PathBuf>,
+}
+
+impl Source {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let path = if path.is_dir() {
+            folder::graph_file(path)?
+        } else if is_checkpoint_part(path) {
+            return Err(unreadable(path, Unreadable::Checkpoint));
+        } else {
+            path.to_owned()
+        };
+        let contents = map(&path)?;
+        let format = match Content::of(&contents) {
+            Content::SavedModel => Format::SavedModel,
+            Content::GraphDef => Format::GraphDef,
+            Content::Tflite => Format::Tflite,
+            Content::Unreadable(what) => return Err(unreadable(&path, what)),
+        };
+        let companions = match format {
+            Format::SavedModel => folder::companions(folder_of(&path)),
+            Format::GraphDef | Format::Tflite => Vec::new(),
+        };
+        Ok(Self {
+            format,
+            path,
+            contents,
+            companions,
+        })
+    }
+
+    /// The contents of a `.tflite` file.
+    pub(crate) fn in_memory(bytes: Vec<u8>) -> Self {
+        Self {
+            format: Format::Tflite,
+            path: PathBuf::new(),
+            contents: bytes.into(),
+            companions: Vec::new(),
+        }
+    }
+
+    /// Reads the selected part, and lowers it to core operators.
+    pub(crate) fn read(&self, selection: &Selection) -> Result<Model> {
+        let (path, contents) = (&self.path, &self.contents);
+        let flawed = |error| explain::tensorflow(error, path);
+        match self.format {
+            Format::SavedModel => read_saved_model(path, selection, fold).map_err(flawed),
+            Format::GraphDef => read_graph_def(contents, selection, fold).map_err(flawed),
+            Format::Tflite => Err(Error::new(
+                ErrorKind::Format,
+                "litesmith does not read .tflite files yet",
+            )),
+        }
+    }
+
+    /// Every file that the model is made of.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        let files = [&self.path].into_iter().chain(&self.companions);
+        files.map(PathBuf::as_path)
+    }
+
+    /// The size of those files together.
+    pub(crate) fn bytes(&self) -> u64 {
+        let found = self.files().filter_map(|file| file.metadata().ok());
+        found.map(|metadata| metadata.len()).sum()
+    }
+}
+
+/// The folder that a file is in, which is `.` for a bare name.
+pub(crate) fn folder_of(file: &Path) -> &Path {
+    let parent = file.parent().filter(|path| !path.as_os_str().is_empty());
+    parent.unwrap_or(Path::new("."))
+}
+
+/// Maps a file that the user named.
+pub(crate) fn map(path: &Path) -> Result<Storage> {
+    let attempt = || {
+        // Opening a pipe would wait for a writer, and a device may never end.
+        if !fs::metadata(path)?.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        Storage::map(&File::open(path)?)
+    };
+    attempt().map_err(|error| Error::io("read", path, error))
+}
+
+/// A checkpoint is named by the prefix of its files, and its shards have no mark of their own.
+fn is_checkpoint_part(path: &Path) -> bool {
+    let mut index = path.as_os_str().to_owned();
+    index.push(".index");
+    let extension = path.extension().unwrap_or_default().to_string_lossy();
+    match path.exists() {
+        true => extension.starts_with("data-") && path.with_extension("index").exists(),
+        false => Path::new(&index).exists(),
+    }
+}
+
+/// Refuses a file that Git LFS has not fetched. Any other fault is for its reader to find.
+pub(crate) fn check_fetched(path: &Path) -> Result<()> {
+    match map(path).map(|contents| Content::of(&contents)) {
+        Ok(Content::Unreadable(what @ Unreadable::LfsPointer)) => Err(unreadable(path, what)),
+        _ => Ok(()),
+    }
+}
+
+fn unreadable(path: &Path, what: Unreadable) -> Error {
+    let (description, help) = what.explanation();
+    let message = format!("{} is {description}", quoted(path));
+    Error::new(ErrorKind::Format, message).with_help(help)
+}
