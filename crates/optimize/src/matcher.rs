@@ -15,6 +15,7 @@ use litesmith_tensor::{Constant, DType};
 pub(crate) use affine::Affine;
 pub(crate) use layer::Layer;
 pub(crate) use scalars::is_near;
+pub(crate) use steps::{subsampled, subsampling};
 pub(crate) use view::View;
 
 /// A graph, with the patterns that rules share.

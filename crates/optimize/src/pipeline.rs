@@ -4,7 +4,9 @@ use litesmith_ir::{Folder, Graph, Model};
 
 use crate::rewrite::{Context, Purpose};
 use crate::rule::Rule;
-use crate::rules::{activations, arithmetic, convolution, dense, fusion, normalization};
+use crate::rules::{
+    activations, arithmetic, convolution, delegation, dense, fusion, hoisting, normalization,
+};
 use crate::rules::{pooling, reshapes, scales, siblings, sinking, slices};
 use crate::{Error, Rewrite, Settings, legalize, passes};
 
@@ -64,9 +66,19 @@ const PASSES: &[Pass] = &[
             pooling::RULES,
         ],
     ),
+    optimize(
+        "hoist",
+        &[
+            hoisting::RULES,
+            slices::RULES,
+            reshapes::RULES,
+            convolution::RULES,
+        ],
+    ),
     legalize("expand", &[legalize::COMPOSITES]),
     optimize("fuse", &[fusion::RULES]),
     optimize("merge", &[siblings::RULES]),
+    optimize("delegate", &[delegation::RULES]),
     legalize("legalize", legalize::KERNELS),
     function("close", passes::close_regions),
 ];
@@ -79,7 +91,18 @@ const ORDER: &[(&str, &str, &str)] = &[
         "fold",
         "folding scatters an activation's constants",
     ),
-    ("fold", "expand", "slices move through a whole layer norm"),
+    (
+        "fold",
+        "hoist",
+        "a slice stops at a transpose that would have cancelled",
+    ),
+    (
+        "hoist",
+        "merge",
+        "a slice may reach only one of the siblings",
+    ),
+    ("hoist", "delegate", "a stride becomes a slice and back"),
+    ("hoist", "expand", "slices move through a whole layer norm"),
     ("fold", "fuse", "nothing folds through a fused activation"),
     ("fuse", "merge", "merged layers must share their activation"),
     ("merge", "legalize", "any rule may exceed a kernel's limits"),

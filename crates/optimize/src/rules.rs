@@ -3,8 +3,10 @@
 pub(crate) mod activations;
 pub(crate) mod arithmetic;
 pub(crate) mod convolution;
+pub(crate) mod delegation;
 pub(crate) mod dense;
 pub(crate) mod fusion;
+pub(crate) mod hoisting;
 pub(crate) mod normalization;
 pub(crate) mod pooling;
 pub(crate) mod reshapes;

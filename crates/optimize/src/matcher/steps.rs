@@ -81,3 +81,18 @@ impl Matcher<'_> {
             .then_some((x, steps))
     }
 }
+
+/// The steps that take every `stride`-th row and column of an image, from the first.
+pub(crate) fn subsampled(image: &[Dim], stride: i64) -> Vec<Steps> {
+    let mut steps: Vec<_> = image.iter().map(Steps::all).collect();
+    for steps in &mut steps[1..3] {
+        (steps.stride, steps.count) = (stride, steps.count.ceil_div(stride));
+    }
+    steps
+}
+
+/// The stride, if `steps` are those of [`subsampled`].
+pub(crate) fn subsampling(steps: &[Steps], image: &[Dim]) -> Option<i64> {
+    let stride = steps.get(1)?.stride;
+    (image.len() == 4 && stride > 1 && steps == subsampled(image, stride)).then_some(stride)
+}

@@ -2,7 +2,7 @@
 
 use litesmith_ir::Node;
 use litesmith_ir::ops::*;
-use litesmith_tensor::DType;
+use litesmith_tensor::{DType, Tensor};
 
 use crate::matcher::Matcher;
 use crate::rule::{Patch, Rule};
@@ -41,6 +41,24 @@ pub(crate) const RULES: &[Rule] = &[
         ],
         #[cfg(test)]
         leaves: &[|e| e.dense(e.view(e.input(&[2, 12]), &[2, 2, 6])?, 4)],
+    },
+    Rule {
+        name: "scale-and-shift-as-depthwise",
+        rewrite: scale_and_shift_as_depthwise,
+        #[cfg(test)]
+        matches: &[|e| {
+            e.add(
+                e.mul(e.input(&[-1, 5, 5, 4]), e.weights(&[4]))?,
+                e.weights(&[4]),
+            )
+        }],
+        #[cfg(test)]
+        leaves: &[|e| {
+            e.add(
+                e.mul(e.input(&[-1, 5, 4]), e.weights(&[4]))?,
+                e.weights(&[4]),
+            )
+        }],
     },
 ];
 
@@ -84,5 +102,29 @@ fn flatten_into_dense(g: Matcher, node: Node) -> Option<Patch> {
             .weights
             .reshaped([layer.channels(), layer.weights.len() / layer.channels()])?;
         layer.build(b)
+    })
+}
+
+/// A batch norm that no layer could absorb is a depthwise 1x1 convolution: one pass over the
+/// image instead of two.
+fn scale_and_shift_as_depthwise(g: Matcher, node: Node) -> Option<Patch> {
+    let shift = g.affine(node).filter(|affine| !affine.scales())?;
+    let affine = g.affine(g.sole(shift.input)?)?.then(&shift)?;
+    let [_, _, _, channels] = &**g.shape(affine.input) else {
+        return None;
+    };
+    let channels = channels
+        .size()
+        .filter(|&channels| affine.scale.len() == channels)?;
+    require!(channels >= 4 && g.tolerates_rounding(g.output(node)));
+    let conv = DepthwiseConv2d {
+        padding: Padding::Valid,
+        activation: affine.activation,
+        ..Default::default()
+    };
+    Patch::new(move |b| {
+        let bias = b.constant(Tensor::vector(affine.shift_of(channels)));
+        let filter = b.constant(Tensor::new([1, 1, 1, channels], affine.scale)?);
+        b.op(conv, [affine.input, filter, bias])
     })
 }

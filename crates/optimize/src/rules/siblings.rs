@@ -51,17 +51,7 @@ fn merge_sibling_layers(g: Matcher, node: Node) -> Option<Patch> {
         merged.weights = Constant::concatenate(&weights, 0)?;
         merged.set_bias(biases?.concat());
         let joined = merged.build(b)?;
-        let (axis, sizes) = (
-            b.rank(joined) - 1,
-            layers.iter().map(Layer::channels).collect::<Vec<_>>(),
-        );
-        if sizes.iter().all(|&size| size == sizes[0]) {
-            return b.split(joined, axis, &sizes);
-        }
-        // XNNPACK takes slices, but no split into unequal parts.
-        let start = |part: usize| sizes[..part].iter().sum::<usize>();
-        (0..sizes.len())
-            .map(|part| b.slice(joined, axis, start(part), sizes[part]))
-            .collect()
+        let sizes: Vec<_> = layers.iter().map(Layer::channels).collect();
+        b.split(joined, b.rank(joined) - 1, &sizes)
     })
 }
