@@ -41,6 +41,8 @@ impl Model {
 pub struct Entry {
     /// The signature's key.
     pub name: String,
+    /// Further keys by which callers run the same graph.
+    pub aliases: Vec<String>,
     /// A name for each input of the graph, in order.
     pub inputs: Vec<String>,
     /// A name for each output of the graph, in order.
@@ -52,6 +54,11 @@ pub struct Entry {
 impl Entry {
     /// The key of a signature that the source does not name.
     pub const DEFAULT_NAME: &str = "serving_default";
+
+    /// The key, and then its aliases.
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        [&self.name].into_iter().chain(&self.aliases)
+    }
 }
 
 /// A way in which the converted model differs from its source, such as lost precision.

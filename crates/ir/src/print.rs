@@ -44,10 +44,13 @@ impl Display for Model {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "\"builtin.module\"() ({{")?;
         for entry in &self.entries {
-            let ports = vec![
+            let mut ports = vec![
                 format!("litesmith.inputs = {}", strings(&entry.inputs)),
                 format!("litesmith.outputs = {}", strings(&entry.outputs)),
             ];
+            if !entry.aliases.is_empty() {
+                ports.push(format!("litesmith.aliases = {}", strings(&entry.aliases)));
+            }
             Printer::new(&entry.graph, f, 1).function(&entry.name, ports)?;
         }
         if let Some(graph) = &self.initializer {

@@ -37,6 +37,7 @@ fn convolution(b: &Builder) -> Result<Vec<Value>> {
 fn a_model_has_its_names_places_and_sizes() {
     let model = Model {
         entries: vec![Entry {
+            aliases: Vec::new(),
             name: "classify".into(),
             inputs: vec!["image".into()],
             outputs: vec!["left".into(), "right".into()],

@@ -62,8 +62,9 @@ impl Runner {
 
     /// Calls the signature with this key.
     pub fn run_signature(&mut self, key: &str, inputs: &Arrays) -> Result<Arrays> {
-        let keys = || self.signatures.iter().map(|signature| &signature.key);
-        let Some(position) = keys().position(|known| known == key) else {
+        let keys = || self.signatures.iter().flat_map(Signature::keys);
+        let is_named = |signature: &Signature| signature.keys().any(|known| known == key);
+        let Some(position) = self.signatures.iter().position(is_named) else {
             let message = format!("the model has no signature {}", quoted(key));
             let help = format!("choose with --signature: {}", abridged(keys().map(quoted)));
             return Err(Error::new(ErrorKind::Options, message).with_help(help));

@@ -11,6 +11,8 @@ use crate::ElementType;
 pub struct Signature {
     /// What callers know it by: `serving_default`, unless the source names others.
     pub key: String,
+    /// Further keys that run the same computation, such as `serve` in an export of Keras.
+    pub aliases: Vec<String>,
     /// What it takes, in order.
     pub inputs: Vec<Port>,
     /// What it gives, in order.
@@ -46,6 +48,11 @@ impl Signature {
         model.entries.iter().map(Self::of).collect()
     }
 
+    /// The key, and then its aliases.
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        [&self.key].into_iter().chain(&self.aliases)
+    }
+
     fn of(entry: &Entry) -> Self {
         let ports = |names: &[String], values: &[Value]| {
             let port = |(name, &value): (&String, _)| Port::of(name, entry.graph.ty(value));
@@ -53,6 +60,7 @@ impl Signature {
         };
         Self {
             key: entry.name.clone(),
+            aliases: entry.aliases.clone(),
             inputs: ports(&entry.inputs, entry.graph.inputs()),
             outputs: ports(&entry.outputs, entry.graph.outputs()),
         }

@@ -206,10 +206,6 @@ impl<'a> Driver<'a> {
 
     /// What else would fail in the functions that an unsupported node names.
     fn survey(&self, builder: &Builder, node: &Node) -> Vec<FailureId> {
-        let functions = node
-            .attributes
-            .iter()
-            .flat_map(|(_, value)| value.functions());
         let survey = |id: FunctionId| {
             let unknown = Item::Failed(self.failures.borrow_mut().add(None, Vec::new()));
             let arguments = vec![unknown; self.program.functions[id.0].parameters];
@@ -218,7 +214,7 @@ impl<'a> Driver<'a> {
             self.require(results.iter().flatten());
             self.findings.replace(outer).fatal
         };
-        functions.flat_map(survey).collect()
+        node.functions().flat_map(survey).collect()
     }
 
     /// Notes that the model needs `items`, so that those that failed are errors.

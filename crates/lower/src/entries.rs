@@ -26,15 +26,13 @@ pub fn lower(program: &Program, table: &Table, folder: Folder) -> Result<Model, 
     }
     driver.state.borrow_mut().is_serving = true;
 
+    let groups = equivalent_entries(program);
     // Each variable counts as frozen until a write is met, and then all is lowered again.
     let mut model = Model::default();
     loop {
         driver.findings.take();
         let written = driver.state.borrow().written_count();
-        let entries = program
-            .entries
-            .iter()
-            .map(|entry| lower_entry(&driver, entry));
+        let entries = groups.iter().map(|group| lower_entry(&driver, group));
         model.entries = entries.collect::<Result<_, _>>()?;
         if driver.state.borrow().written_count() == written {
             break;
@@ -61,7 +59,23 @@ pub fn lower(program: &Program, table: &Table, folder: Folder) -> Result<Model, 
     Ok(model)
 }
 
-fn lower_entry(driver: &Driver, entry: &Entry) -> Result<litesmith_ir::Entry, Error> {
+/// The entries, in groups that can share one graph.
+fn equivalent_entries(program: &Program) -> Vec<Vec<&Entry>> {
+    let mut groups: Vec<Vec<&Entry>> = Vec::new();
+    for entry in &program.entries {
+        match groups
+            .iter_mut()
+            .find(|group| program.are_equivalent(group[0], entry))
+        {
+            Some(group) => group.push(entry),
+            None => groups.push(vec![entry]),
+        }
+    }
+    groups
+}
+
+fn lower_entry(driver: &Driver, group: &[&Entry]) -> Result<litesmith_ir::Entry, Error> {
+    let entry = group[0];
     let mut graph = Graph::default();
     let builder = Builder::new(&mut graph, driver.folder);
     let mut arguments = Vec::new();
@@ -93,6 +107,7 @@ fn lower_entry(driver: &Driver, entry: &Entry) -> Result<litesmith_ir::Entry, Er
     builder.finish(&outputs);
     Ok(litesmith_ir::Entry {
         name: entry.name.clone(),
+        aliases: group[1..].iter().map(|other| other.name.clone()).collect(),
         inputs: entry
             .inputs
             .iter()

@@ -9,7 +9,8 @@ use crate::page::Page;
 
 fn write_signatures(page: &mut Page, signatures: &[Signature]) {
     for signature in signatures {
-        page.heading(format!("signature {}", signature.key));
+        let keys = Vec::from_iter(signature.keys().map(String::as_str));
+        page.heading(format!("signature {}", keys.join(", also ")));
         let inputs = signature.inputs.iter().map(|port| ("input", port));
         let outputs = signature.outputs.iter().map(|port| ("output", port));
         page.table(inputs.chain(outputs).map(|(side, port)| {

@@ -7,7 +7,7 @@ use litesmith_tensor::{Bytes, Constant, DType};
 use super::FunctionId;
 
 /// The value of a node's attribute.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Attribute {
     /// A truth value.
     Bool(bool),
@@ -33,7 +33,7 @@ pub enum Attribute {
 
 impl Attribute {
     /// The functions that this attribute names.
-    pub fn functions(&self) -> impl Iterator<Item = FunctionId> {
+    pub(super) fn functions(&self) -> impl Iterator<Item = FunctionId> {
         let values = match self {
             Self::List(values) => values,
             value => std::slice::from_ref(value),

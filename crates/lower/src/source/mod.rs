@@ -1,6 +1,7 @@
 //! A model as its own format describes it: functions of nodes whose meaning is only a name.
 
 mod attribute;
+mod equivalence;
 mod function;
 
 pub use attribute::{Attribute, FromAttribute, PartialShape};
@@ -75,6 +76,13 @@ impl Node {
     pub fn attribute(&self, name: &str) -> Option<&Attribute> {
         let found = self.attributes.iter().find(|(known, _)| known == name);
         found.map(|(_, attribute)| attribute)
+    }
+
+    /// The functions that its attributes name.
+    pub(crate) fn functions(&self) -> impl Iterator<Item = FunctionId> {
+        self.attributes
+            .iter()
+            .flat_map(|(_, value)| value.functions())
     }
 
     /// The nodes that run before this one because it needs their values or their effects.

@@ -174,6 +174,7 @@ pub(crate) fn build(sketch: impl FnOnce(&Example<'_>) -> Result<Value>) -> Model
     passes::clean_up(&mut graph, fold);
     let names = |values: &[Value]| (0..values.len()).map(|i| i.to_string()).collect();
     let entry = Entry {
+        aliases: Vec::new(),
         name: Entry::DEFAULT_NAME.into(),
         inputs: names(graph.inputs()),
         outputs: names(graph.outputs()),

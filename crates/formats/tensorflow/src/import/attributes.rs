@@ -17,7 +17,10 @@ impl Importer<'_> {
             let value = value.unwrap_or_else(|flaw| Attribute::Unreadable(flaw.to_string()));
             Ok((String::from_utf8_lossy(&entry.key).into_owned(), value))
         };
-        entries.map(attribute).collect()
+        // A map's entries are stored in any order.
+        let mut entries: Vec<_> = entries.collect();
+        entries.sort_by_key(|entry| &entry.key);
+        entries.into_iter().map(attribute).collect()
     }
 
     fn attribute(&mut self, value: AttrValue) -> Result<Attribute, Flaw> {

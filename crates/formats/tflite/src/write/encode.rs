@@ -138,9 +138,8 @@ impl Encoder {
             let name = this.string(name);
             this.table(&[(metadata::NAME, name), (metadata::BUFFER, Word(buffer))])
         });
-        let signatures = (0..).zip(file.signatures.iter().zip(&file.subgraphs));
-        let signatures = self.tables(signatures, |this, (index, (signature, subgraph))| {
-            this.signature(signature, index, subgraph)
+        let signatures = self.tables(&file.signatures, |this, signature| {
+            this.signature(signature, &file.subgraphs[signature.subgraph])
         });
         let fields = [
             (model::VERSION, Word(schema::VERSION)),
@@ -192,7 +191,7 @@ impl Encoder {
         ])
     }
 
-    fn signature(&mut self, signature: &Signature, index: u32, subgraph: &Subgraph) -> Offset {
+    fn signature(&mut self, signature: &Signature, subgraph: &Subgraph) -> Offset {
         let mut ports = |names: &[String], tensors: &[i32]| {
             self.tables(names.iter().zip(tensors), |this, (name, &tensor)| {
                 let name = this.string(name);
@@ -206,7 +205,7 @@ impl Encoder {
                 ports(signature.outputs, &subgraph.outputs),
             ),
             (signature::KEY, self.string(signature.key)),
-            (signature::SUBGRAPH, Word(index)),
+            (signature::SUBGRAPH, Word(signature.subgraph as u32)),
         ];
         self.table(&fields)
     }

@@ -58,11 +58,11 @@ pub struct OperatorCode {
 
 pub struct Signature<'m> {
     pub key: &'m str,
+    pub subgraph: usize,
     pub inputs: &'m [String],
     pub outputs: &'m [String],
 }
 
-/// The first subgraphs belong to the signatures, in order.
 #[derive(Default)]
 pub struct Subgraph<'m> {
     pub name: String,

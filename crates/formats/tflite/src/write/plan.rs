@@ -62,12 +62,16 @@ pub fn plan(model: &Model) -> Result<File<'_>, Error> {
     }
     let mut planner = Planner::default();
     for entry in &model.entries {
-        planner.queue_body(&entry.name, &entry.graph, Some(entry));
-        planner.file.signatures.push(Signature {
-            key: &entry.name,
-            inputs: &entry.inputs,
-            outputs: &entry.outputs,
-        });
+        let subgraph = planner.queue_body(&entry.name, &entry.graph, Some(entry)) as usize;
+        planner
+            .file
+            .signatures
+            .extend(entry.keys().map(|key| Signature {
+                key,
+                subgraph,
+                inputs: &entry.inputs,
+                outputs: &entry.outputs,
+            }));
     }
     let initializer = model.initializer.as_ref();
     planner.initializer = initializer
