@@ -24,6 +24,6 @@ pub use infer::{Known, broadcast, resolve_axis};
 pub use location::Location;
 pub use model::{Entry, Model, Notice};
 pub use ops::Op;
-pub use selection::Selection;
+pub use selection::{Allowed, Selection};
 pub use sparsity::{Level, Sparsity};
 pub use types::{Quantization, Shape, Type};

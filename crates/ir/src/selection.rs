@@ -1,5 +1,7 @@
 //! Which part of a source model the user asked for.
 
+use crate::Located;
+
 /// Which part of a source model to read. Each empty list means the model's own default.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Selection {
@@ -13,4 +15,17 @@ pub struct Selection {
     pub outputs: Vec<String>,
     /// Shapes by input name. `None` leaves a dimension as the model has it.
     pub input_shapes: Vec<(String, Vec<Option<usize>>)>,
+    /// Which operators other than LiteRT's builtins may be used.
+    pub allowed: Allowed,
+}
+
+/// Which operators other than LiteRT's builtins a converted model may have.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Allowed {
+    /// TensorFlow's own, which need the Flex delegate.
+    pub flex: bool,
+    /// Those that the application registers.
+    pub custom: bool,
+    /// Nodes that must become one of those, because LiteRT refuses the builtins that they give.
+    pub refused: Vec<Located>,
 }

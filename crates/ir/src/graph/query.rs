@@ -3,7 +3,7 @@
 use litesmith_tensor::{Constant, DType};
 
 use crate::infer::Known;
-use crate::ops::{Effect, Operator};
+use crate::ops::{Custom, Effect, Operator};
 use crate::{Dim, Graph, Node, Origin, Region, Shape, Symbol, Value};
 
 impl Graph {
@@ -98,6 +98,7 @@ impl Graph {
             let mut origins = self.operands(node).iter().map(|&value| self.origin(value));
             match origins.any(|origin| matches!(origin, Origin::State)) {
                 true => Effect::Writes,
+                false if self.get::<Custom>(node).is_some_and(|op| op.stateless) => Effect::None,
                 false => self.op(node).spec().effect,
             }
         };

@@ -45,6 +45,8 @@ operators! {
             code: String,
             options: Bytes,
             version: i32 = 1,
+            /// Whether it is known to have no effect beyond its results.
+            stateless: bool,
         }
         effect: Effect::Writes,
         tflite: builtin(32, "CUSTOM"),
