@@ -11,7 +11,7 @@ use clap::{Parser, Subcommand};
 use litesmith::Error;
 use serde::Serialize;
 
-use crate::commands::{convert, run};
+use crate::commands::{convert, inspect, ops, run, write_error};
 use crate::page::{Page, Report, render};
 
 /// Converts TensorFlow models to optimized .tflite files for LiteRT.
@@ -29,8 +29,12 @@ struct Arguments {
 enum Command {
     /// Convert a model to an optimized .tflite file
     Convert(convert::Arguments),
+    /// Show a model's signatures, operators and sizes
+    Inspect(inspect::Arguments),
     /// Call a model once, on arrays that NumPy saved
     Run(run::Arguments),
+    /// List the supported operators, and the rewrites
+    Ops(ops::Arguments),
 }
 
 /// The exit status for input that was refused. Wrong usage is 2, from `clap`.
@@ -40,7 +44,9 @@ fn main() -> ExitCode {
     let Arguments { command, json } = Arguments::parse();
     let outcome = match command {
         Command::Convert(arguments) => convert::run(arguments).map(|done| render(&done, json)),
+        Command::Inspect(arguments) => inspect::run(arguments).map(|done| render(&done, json)),
         Command::Run(arguments) => run::run(arguments).map(|done| render(&done, json)),
+        Command::Ops(arguments) => Ok(render(&ops::run(arguments), json)),
     };
     let (text, status) = match outcome {
         Ok(text) => (text, ExitCode::SUCCESS),
@@ -73,12 +79,6 @@ struct Failure {
 
 impl Report for Failure {
     fn write(&self, page: &mut Page) {
-        page.line(format!("× {}", self.error.message()));
-        for detail in self.error.details() {
-            page.line(format!("  {detail}"));
-        }
-        if let Some(help) = self.error.help() {
-            page.line(format!("help: {help}"));
-        }
+        write_error(page, &self.error);
     }
 }

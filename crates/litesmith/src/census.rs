@@ -18,8 +18,9 @@ pub struct OperatorUse {
     pub count: usize,
     /// The bytes of the constants that it is the first to use.
     pub constant_bytes: u64,
-    /// The multiply-adds of its convolutions or matrix products, at a dynamic batch of 1 and with
-    /// each branch and loop body counted once. `None` where other dynamic sizes decide them.
+    /// The multiply-adds of its convolutions or matrix products in the first signature, with a
+    /// dynamic batch at 1 and each branch and loop body counted once. `None` where other dynamic
+    /// sizes decide them.
     pub multiply_adds: Option<u64>,
 }
 
@@ -101,8 +102,14 @@ impl Census {
             let usage = census.usage(graph.op(node));
             usage.count += 1;
             usage.constant_bytes += constant_bytes;
-            let both = usage.multiply_adds.zip(multiply_adds(graph, node));
-            usage.multiply_adds = both.map(|(sum, more)| sum.saturating_add(more));
+            if model
+                .graphs()
+                .take(1)
+                .any(|first| std::ptr::eq(first, graph))
+            {
+                let both = usage.multiply_adds.zip(multiply_adds(graph, node));
+                usage.multiply_adds = both.map(|(sum, more)| sum.saturating_add(more));
+            }
         }
         census
     }

@@ -41,17 +41,16 @@ pub fn convert_to_bytes(source: impl AsRef<Path>, options: &Options) -> Result<C
 fn pipeline(
     source: &Source,
     options: &Options,
-    mut output: impl Write + Seek,
+    output: impl Write + Seek,
     path: &Path,
 ) -> Result<Summary> {
     let mut model = source.read(&options.selection)?;
     compile(&mut model, options)?;
-    litesmith_tflite::write(&model, &mut output).map_err(|error| explain::writing(error, path))?;
-    let bytes = output.stream_position();
+    let bytes = write(&model, output, path)?;
     Ok(Summary {
         source_format: source.format,
         source_bytes: source.bytes(),
-        bytes: bytes.map_err(|error| crate::Error::io("write", path, error))?,
+        bytes,
         signatures: Signature::all_of(&model),
         operators: census::operator_counts(&model),
         notices: explain::notices(&model.notices),
@@ -66,6 +65,13 @@ pub(crate) fn compile(model: &mut Model, options: &Options) -> Result<()> {
     };
     litesmith_optimize::compile(model, &settings, fold).map_err(explain::compiling)?;
     Ok(())
+}
+
+/// Writes a model, and says how many bytes that took.
+pub(crate) fn write(model: &Model, mut output: impl Write + Seek, path: &Path) -> Result<u64> {
+    let written = litesmith_tflite::write(model, &mut output);
+    let position = written.and_then(|()| Ok(output.stream_position()?));
+    position.map_err(|error| explain::writing(error, path))
 }
 
 /// A converted model in memory.

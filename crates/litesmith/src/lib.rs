@@ -1,7 +1,8 @@
 //! Converts TensorFlow models to optimized `.tflite` files for LiteRT, without TensorFlow.
 //!
-//! [`convert`] does the main job, and a [`Runner`] calls a model. Each takes a SavedModel's folder,
-//! a frozen GraphDef or a `.tflite` file, and tells them apart by their content.
+//! [`convert()`] does the main job, [`inspect()`] says what is in a model, and a [`Runner`] calls
+//! one. Each takes a SavedModel's folder, a frozen GraphDef or a `.tflite` file, and tells them
+//! apart by their content.
 //!
 //! ```
 //! use litesmith::{Arrays, Options, Runner};
@@ -24,10 +25,12 @@ mod convert;
 mod destination;
 mod error;
 mod explain;
+mod inspect;
 mod options;
 mod runner;
 mod signature;
 mod source;
+mod support;
 
 pub use array::{Array, Element, ElementType};
 pub use arrays::Arrays;
@@ -35,7 +38,9 @@ pub use census::{Granularity, OperatorUse, TensorGroup};
 pub use convert::{Converted, Summary, convert, convert_to_bytes};
 pub use destination::check_distinct;
 pub use error::{Error, ErrorKind, Result};
+pub use inspect::{Inspection, inspect};
 pub use options::Options;
 pub use runner::Runner;
 pub use signature::{Port, Quantization, Signature};
 pub use source::Format;
+pub use support::{Builtin, Support, support};

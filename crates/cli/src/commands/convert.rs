@@ -1,14 +1,13 @@
 //! `litesmith convert`.
 
-use std::cmp::Reverse;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 use litesmith::{Options, Result, Summary};
 use serde::Serialize;
 
-use super::{write_notices, write_signatures};
+use super::{write_counts, write_notices, write_signatures};
 use crate::page::{Page, Report, counted, scaled};
 use crate::selection::Selection;
 
@@ -60,7 +59,7 @@ fn named_after(model: &Path) -> PathBuf {
 }
 
 /// The last part of a path, even of `.` or `..`.
-fn folder_name(folder: &Path) -> Option<std::ffi::OsString> {
+fn folder_name(folder: &Path) -> Option<OsString> {
     let resolved = || Some(folder.canonicalize().ok()?.file_name()?.to_owned());
     folder.file_name().map(OsStr::to_owned).or_else(resolved)
 }
@@ -76,15 +75,12 @@ impl Report for Converted {
             scaled(summary.source_bytes),
         ));
         write_signatures(page, &summary.signatures);
-
-        page.heading(counted(summary.operators.values().sum(), "operator"));
-        let mut operators: Vec<_> = summary.operators.iter().collect();
-        operators.sort_by_key(|&(_, count)| Reverse(count));
-        page.list(
-            operators
-                .iter()
-                .map(|(name, count)| format!("{count} {name}")),
-        );
+        let operators = counted(summary.operators.values().sum(), "operator");
+        page.heading(match summary.signatures.len() {
+            1 => operators,
+            count => format!("{operators} in {count} signatures, which share their weights"),
+        });
+        write_counts(page, &summary.operators);
         write_notices(page, &summary.notices);
     }
 }

@@ -1,11 +1,33 @@
 //! The commands, and the parts of a report that several of them print.
 
 pub mod convert;
+pub mod inspect;
+pub mod ops;
 pub mod run;
 
-use litesmith::Signature;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use litesmith::{Error, Signature};
 
 use crate::page::Page;
+
+pub fn write_error(page: &mut Page, error: &Error) {
+    page.line(format!("× {}", error.message()));
+    for detail in error.details() {
+        page.line(format!("  {detail}"));
+    }
+    if let Some(help) = error.help() {
+        page.line(format!("help: {help}"));
+    }
+}
+
+/// Operators with their counts, the commonest first.
+fn write_counts(page: &mut Page, counts: &BTreeMap<String, usize>) {
+    let mut counts: Vec<_> = counts.iter().collect();
+    counts.sort_by_key(|&(_, count)| Reverse(count));
+    page.list(counts.iter().map(|(name, count)| format!("{count} {name}")));
+}
 
 fn write_signatures(page: &mut Page, signatures: &[Signature]) {
     for signature in signatures {

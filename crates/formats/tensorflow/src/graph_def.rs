@@ -82,7 +82,7 @@ pub fn survey_graph_def(file: &Storage) -> Result<Survey, Error> {
     })
 }
 
-fn census(graph: &Graph) -> Result<BTreeMap<String, usize>, Flaw> {
+pub(crate) fn census(graph: &Graph) -> Result<BTreeMap<String, usize>, Flaw> {
     let mut counts = BTreeMap::new();
     let mut count = |operator| *counts.entry(operator).or_default() += 1;
     graph.nodes.iter().for_each(|node| count(node.op.clone()));

@@ -3,6 +3,7 @@
 mod assets;
 mod bindings;
 mod signatures;
+pub(crate) mod survey;
 
 use std::path::Path;
 

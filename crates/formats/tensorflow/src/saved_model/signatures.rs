@@ -25,6 +25,14 @@ pub(super) fn initializer(meta_graph: &MetaGraphDef) -> Vec<String> {
         .collect()
 }
 
+/// The signatures that are meant for users, the default one first.
+pub(super) fn callable(meta_graph: &MetaGraphDef) -> Vec<&SignatureEntry> {
+    let mut signatures: Vec<_> = meta_graph.signature_def.iter().collect();
+    signatures.retain(|entry| !entry.key.starts_with(INTERNAL));
+    signatures.sort_by_key(|&entry| (entry.key != DEFAULT_SIGNATURE, &entry.key));
+    signatures
+}
+
 /// The signatures that `selection` asks for: by default all, the default one first.
 pub(super) fn select(
     meta_graph: &MetaGraphDef,
@@ -32,9 +40,7 @@ pub(super) fn select(
     selection: &Selection,
     folder: Folder,
 ) -> Result<Vec<Interface>, Error> {
-    let mut signatures: Vec<_> = meta_graph.signature_def.iter().collect();
-    signatures.retain(|entry| !entry.key.starts_with(INTERNAL));
-    signatures.sort_by_key(|&entry| (entry.key != DEFAULT_SIGNATURE, &entry.key));
+    let mut signatures = callable(meta_graph);
     let keys = || signatures.iter().map(|entry| entry.key.clone());
     if let Some(wrong) = selection
         .signatures

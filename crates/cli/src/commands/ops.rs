@@ -1,0 +1,89 @@
+//! `litesmith ops`.
+
+use clap::Args;
+use litesmith::{Builtin, ElementType, Support};
+use serde::Serialize;
+
+use crate::page::{Page, Report};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Print the operator reference, with types and ranks
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Listing {
+    Names(Support),
+    Reference(Support),
+}
+
+pub fn run(arguments: Arguments) -> Listing {
+    match arguments.markdown {
+        true => Listing::Reference(litesmith::support()),
+        false => Listing::Names(litesmith::support()),
+    }
+}
+
+impl Report for Listing {
+    fn write(&self, page: &mut Page) {
+        match self {
+            Self::Names(support) => write_names(page, support),
+            Self::Reference(support) => write_reference(page, support),
+        }
+    }
+}
+
+fn write_names(page: &mut Page, support: &Support) {
+    let (tensorflow, litert, rules) = (&support.tensorflow, &support.litert, &support.rules);
+    page.line(format!("{} TensorFlow operators", tensorflow.len()));
+    page.list(tensorflow);
+    page.heading(format!("{} LiteRT builtins", litert.len()));
+    page.list(litert.iter().map(|builtin| builtin.name));
+    page.heading(format!("{} rules, for --disable", rules.len()));
+    page.list(rules);
+}
+
+fn write_reference(page: &mut Page, support: &Support) {
+    page.line("# Operators");
+    page.heading("`litesmith ops --markdown` writes this page from the compiler's own tables.");
+
+    page.heading("## TensorFlow");
+    page.heading("These convert from SavedModels and frozen graphs.");
+    let initial = |name: &str| name.chars().next();
+    page.line("");
+    for names in (support.tensorflow).chunk_by(|a, b| initial(a) == initial(b)) {
+        page.line(format!("- `{}`", names.join("`, `")));
+    }
+
+    page.heading("## LiteRT");
+    page.heading("These builtins are read from `.tflite` files and written to them. The types and ranks are those");
+    page.line("that litesmith gives LiteRT's kernels; it rewrites or refuses any others. An operator with no types");
+    page.line("is only carried over from a `.tflite` file.");
+    page.heading("| operator | computes | types | quantized types | highest rank |");
+    page.line("|---|---|---|---|---|");
+    for builtin in &support.litert {
+        page.line(format!("| {} |", row(builtin).join(" | ")));
+    }
+
+    page.heading("## Rules");
+    page.heading("`convert --disable RULE` switches one of these rewrites off.");
+    page.line("");
+    for rule in &support.rules {
+        page.line(format!("- `{rule}`"));
+    }
+}
+
+fn row(builtin: &Builtin) -> [String; 5] {
+    let names = |types: &[ElementType]| Vec::from_iter(types.iter().map(|ty| ty.name())).join(", ");
+    let rank = builtin.highest_rank.map(|rank| rank.to_string());
+    [
+        format!("`{}`", builtin.name),
+        builtin.description.replace('|', "\\|"),
+        names(&builtin.types),
+        names(&builtin.quantized_types),
+        rank.unwrap_or_default(),
+    ]
+}

@@ -1,0 +1,151 @@
+//! Says what is in a model, even one that cannot be converted.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+
+use litesmith_ir::{Model, Selection};
+use litesmith_tensorflow::{DeclaredSignature, Input, survey_graph_def, survey_saved_model};
+use serde::Serialize;
+
+use crate::census::Census;
+use crate::convert::{compile, write};
+use crate::source::Source;
+use crate::{Error, ErrorKind, Format, OperatorUse, Options, Port, Result, Signature};
+use crate::{TensorGroup, explain};
+
+/// What is in a model.
+///
+/// A `.tflite` file is described as it is, and any other model as [`convert`](crate::convert())
+/// would write it.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Inspection {
+    /// What the model is.
+    pub format: Format,
+    /// The size of its files together.
+    pub bytes: u64,
+    /// The tags of each graph of a SavedModel.
+    pub tag_sets: Vec<Vec<String>>,
+    /// The placeholders that a frozen graph's likely outputs depend on.
+    pub likely_inputs: Vec<Port>,
+    /// The values of a frozen graph that nothing uses.
+    pub likely_outputs: Vec<String>,
+    /// How often each TensorFlow operator occurs in the file, whether or not it is needed.
+    pub source_operators: BTreeMap<String, usize>,
+    /// The ways to call it. Where there is an obstacle, these are what the source declares.
+    pub signatures: Vec<Signature>,
+    /// Its LiteRT operators, by name.
+    pub operators: Vec<OperatorUse>,
+    /// Its tensors, by type and quantization.
+    pub tensors: Vec<TensorGroup>,
+    /// The size of each blob that it carries for applications, by name.
+    pub metadata: BTreeMap<String, u64>,
+    /// The size of the archive of labels and other files that is appended to it.
+    pub archive_bytes: Option<u64>,
+    /// As in [`Summary::notices`](crate::Summary::notices).
+    pub notices: Vec<String>,
+    /// Why it cannot be converted as it stands.
+    pub obstacle: Option<Error>,
+}
+
+/// Describes the model at `path`. Fails if it is damaged, or if the options do not fit it.
+pub fn inspect(path: impl AsRef<Path>, options: &Options) -> Result<Inspection> {
+    let source = Source::open(path.as_ref())?;
+    let mut inspection = Inspection::of_file(&source);
+    let surveyed = inspection.survey(&source, &options.selection);
+    surveyed.map_err(|error| explain::tensorflow(error, &source.path))?;
+    let is_whole = options.selection == Selection::default();
+    match as_written(&source, options) {
+        Ok(model) => inspection.describe(&model),
+        Err(error) => match error.kind() {
+            ErrorKind::Unsupported | ErrorKind::Internal => inspection.obstacle = Some(error),
+            // The model needs options, and what is known of it helps to choose them.
+            ErrorKind::Options if is_whole => inspection.obstacle = Some(error),
+            _ => return Err(error),
+        },
+    }
+    Ok(inspection)
+}
+
+fn as_written(source: &Source, options: &Options) -> Result<Model> {
+    let mut model = source.read(&options.selection)?;
+    if source.format != Format::Tflite {
+        compile(&mut model, options)?;
+        write(&model, io::empty(), &source.path)?;
+    }
+    Ok(model)
+}
+
+impl Inspection {
+    fn of_file(source: &Source) -> Self {
+        Self {
+            format: source.format,
+            bytes: source.bytes(),
+            tag_sets: Vec::new(),
+            likely_inputs: Vec::new(),
+            likely_outputs: Vec::new(),
+            source_operators: BTreeMap::new(),
+            signatures: Vec::new(),
+            operators: Vec::new(),
+            tensors: Vec::new(),
+            metadata: BTreeMap::new(),
+            archive_bytes: None,
+            notices: Vec::new(),
+            obstacle: None,
+        }
+    }
+
+    fn survey(
+        &mut self,
+        source: &Source,
+        selection: &Selection,
+    ) -> Result<(), litesmith_tensorflow::Error> {
+        match source.format {
+            Format::SavedModel => {
+                let survey = survey_saved_model(&source.contents, &selection.tags)?;
+                self.tag_sets = survey.tag_sets;
+                self.signatures = survey.signatures.into_iter().map(signature).collect();
+                self.source_operators = survey.operators;
+            }
+            Format::GraphDef => {
+                let survey = survey_graph_def(&source.contents)?;
+                self.likely_inputs = ports(survey.inputs);
+                self.likely_outputs = survey.outputs;
+                self.source_operators = survey.operators;
+            }
+            Format::Tflite => {}
+        }
+        Ok(())
+    }
+
+    fn describe(&mut self, model: &Model) {
+        let census = Census::of(model);
+        self.signatures = Signature::all_of(model);
+        self.operators = census.operators.into_values().collect();
+        self.tensors = census.tensors.into_values().collect();
+        for (name, contents) in &model.metadata {
+            *self.metadata.entry(name.clone()).or_default() += contents.len() as u64;
+        }
+        self.archive_bytes = model.archive.as_ref().map(|archive| archive.len() as u64);
+        self.notices = explain::notices(&model.notices);
+    }
+}
+
+fn signature(declared: DeclaredSignature) -> Signature {
+    Signature {
+        key: declared.key,
+        inputs: ports(declared.inputs),
+        outputs: ports(declared.outputs),
+    }
+}
+
+fn ports(declared: Vec<Input>) -> Vec<Port> {
+    let port = |Input { name, dtype, shape }| Port {
+        name,
+        element_type: crate::ElementType(dtype),
+        shape: shape.0,
+        quantization: None,
+    };
+    declared.into_iter().map(port).collect()
+}
