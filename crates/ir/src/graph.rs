@@ -118,6 +118,7 @@ pub struct Graph {
     constants: FxHashMap<Fingerprint, Value>,
     /// For each symbol, a value that has it as the size of an axis.
     carriers: Vec<Option<(Value, usize)>>,
+    port_names: Vec<String>,
     default_sizes: FxHashMap<Symbol, usize>,
     sparse_forms: FxHashMap<Value, Arc<Sparsity>>,
 }
@@ -227,6 +228,12 @@ impl Graph {
     /// The name that the source gave a value.
     pub fn name(&self, value: Value) -> Option<&str> {
         self.values[value.index()].name.as_deref()
+    }
+
+    /// The names that a `.tflite` source gave the tensors of the inputs and then of the outputs,
+    /// which may differ from its signature's. Other sources give none.
+    pub fn port_names(&self) -> &[String] {
+        &self.port_names
     }
 
     /// The size that the source gives a dynamic dimension until a caller resizes it.

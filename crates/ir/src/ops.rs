@@ -58,6 +58,9 @@ pub struct Opaque {
     pub intermediates: Vec<crate::Type>,
     /// The positions of the operands that it updates in place.
     pub updated: Vec<usize>,
+    /// Where each operand and then each result must lie in TFLite Micro's arena, in a file whose
+    /// accelerator code holds those addresses. In any other file the list is empty.
+    pub offsets: Vec<Option<u32>>,
 }
 
 macro_rules! families {

@@ -29,3 +29,9 @@ pub const COMPUTED_BYTES: usize = 1 << 34;
 
 /// The most times that the engine runs the bodies of loops in one call.
 pub const ITERATIONS: usize = 10_000_000;
+
+/// How many times its size a flatbuffer may take once it is decoded. Its tables may share parts.
+pub const DECODED_GROWTH: usize = 64;
+
+/// How many times its stored size a sparse constant may take, beyond [`FOLDED_GROWTH`].
+pub const SPARSE_GROWTH: usize = 1000;

@@ -4,9 +4,23 @@ use std::io;
 
 use litesmith_ir::Located;
 
+use crate::flatbuffer::Fault;
+
 /// Why a `.tflite` file could not be read or written.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// The file refers to bytes past its end.
+    #[error("the file is truncated: it needs at least {0} bytes; copy or download it again")]
+    Truncated(u64),
+    /// Contents that LiteRT would not load either.
+    #[error("the file is damaged: {0}")]
+    Invalid(String),
+    /// Valid contents that litesmith cannot represent.
+    #[error("{0} is not supported")]
+    Unsupported(String),
+    /// The selection names what the model lacks, or contradicts it.
+    #[error(transparent)]
+    Selection(#[from] litesmith_lower::Error),
     /// Operators that LiteRT would not run, each with the reason.
     #[error("{}", refusals(.0))]
     Refused(Vec<Located>),
@@ -16,6 +30,16 @@ pub enum Error {
     /// The output could not be written.
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::PastEnd(needed) => Self::Truncated(needed),
+            Fault::BadTable(at) => Self::Invalid(format!("the table at byte {at} has no layout")),
+            Fault::Repetitive => Self::Invalid("it refers to the same bytes over and over".into()),
+        }
+    }
 }
 
 /// One line for each reason, with the first place that has it.

@@ -4,9 +4,13 @@
 
 mod archive;
 mod error;
+mod flatbuffer;
+mod names;
+mod read;
 mod schema;
 mod strings;
 mod write;
 
 pub use error::Error;
+pub use read::{is_tflite, read};
 pub use write::write;

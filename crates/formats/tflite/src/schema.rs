@@ -18,6 +18,11 @@ pub const MINIMUM_RUNTIME: &str = "min_runtime_version";
 /// The metadata that says that the constants lie behind the flatbuffer.
 pub const BUFFER_LOCATION: &str = "buffer_location";
 
+/// The metadata with each tensor's offset in TFLite Micro's arena, or -1, as 32-bit integers.
+pub const MEMORY_PLAN: &str = "OfflineMemoryAllocation";
+/// How many integers precede the offsets: a version, and the counts of subgraphs and tensors.
+pub const MEMORY_PLAN_HEADER: usize = 3;
+
 /// The element types, in the order of their codes.
 const DTYPES: [DType; 23] = {
     use DType::*;

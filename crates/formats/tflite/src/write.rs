@@ -2,7 +2,6 @@
 
 mod encode;
 mod layout;
-mod names;
 mod plan;
 mod sizes;
 mod stream;

@@ -17,6 +17,7 @@ impl Default for Graph {
             regions: Vec::new(),
             constants: Default::default(),
             carriers: Vec::new(),
+            port_names: Vec::new(),
             default_sizes: Default::default(),
             sparse_forms: Default::default(),
         };
@@ -245,6 +246,11 @@ impl Graph {
     /// Gives a dynamic dimension the size that it has until a caller resizes it, unless it has one.
     pub fn offer_default_size(&mut self, symbol: Symbol, size: usize) {
         self.default_sizes.entry(symbol).or_insert(size);
+    }
+
+    /// Sets [`Graph::port_names`].
+    pub fn set_port_names(&mut self, names: Vec<String>) {
+        self.port_names = names;
     }
 
     /// Records the compressed form of a constant.

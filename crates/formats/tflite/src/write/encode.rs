@@ -354,8 +354,9 @@ impl Encoder {
         if let Some(options) = &op.custom_options {
             // Kernels may read their options in place, as words of any width.
             self.builder.push(0_u64);
-            let padding = options.len().next_multiple_of(8) - options.len();
-            (0..padding).for_each(|_| drop(self.builder.push(0_u8)));
+            for _ in options.len()..options.len().next_multiple_of(8) {
+                self.builder.push(0_u8);
+            }
             fields.push((operator::CUSTOM_OPTIONS, self.vector(options)));
         }
         if !op.intermediates.is_empty() {

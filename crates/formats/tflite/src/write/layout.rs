@@ -79,6 +79,7 @@ pub struct Tensor<'m> {
     pub sizes: Vec<i32>,
     pub constant: Option<usize>,
     pub is_variable: bool,
+    pub arena_offset: Option<u32>,
     pub sparsity: Option<&'m Sparsity>,
     /// The tensors that hold the scales and the zero points of blockwise quantization.
     pub block_parameters: Option<[i32; 2]>,

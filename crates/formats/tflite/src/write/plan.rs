@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use litesmith_ir::ops::Release;
 use litesmith_ir::{Entry, Graph, Located, Model, Region, Value, fault};
+use litesmith_tensor::Storage;
 use rustc_hash::FxHashSet;
 
 use super::layout::{File, Signature};
@@ -87,10 +88,22 @@ pub fn plan(model: &Model) -> Result<File<'_>, Error> {
     let release = format!("{:\0<16}", planner.release.to_string()).into_bytes();
     file.metadata
         .push((schema::MINIMUM_RUNTIME, release.into()));
+    file.metadata
+        .extend(memory_plan(&file).map(|plan| (schema::MEMORY_PLAN, plan)));
     for (name, data) in &model.metadata {
         file.metadata.push((name, data.clone()));
     }
     Ok(file)
+}
+
+/// Each tensor's place in TFLite Micro's arena, if any must have a certain one.
+fn memory_plan(file: &File) -> Option<Storage> {
+    let tensors = file.subgraphs.iter().flat_map(|subgraph| &subgraph.tensors);
+    let offsets: Vec<_> = tensors.map(|tensor| tensor.arena_offset).collect();
+    offsets.iter().flatten().next()?;
+    let mut plan = vec![0, file.subgraphs.len() as u32, offsets.len() as u32];
+    plan.extend(offsets.iter().map(|offset| offset.unwrap_or(u32::MAX)));
+    Some(Storage::from_vec(plan))
 }
 
 fn misfits(graph: &Graph) -> impl Iterator<Item = Located> {

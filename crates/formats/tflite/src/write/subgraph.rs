@@ -10,8 +10,8 @@ use litesmith_tensor::Constant;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::layout::{Subgraph, Tensor};
-use super::names::Names;
 use super::plan::{Job, Planner};
+use crate::names::Names;
 use crate::{schema, strings};
 
 struct Maker<'p, 'm> {
@@ -21,7 +21,7 @@ struct Maker<'p, 'm> {
     subgraph: Subgraph<'m>,
     names: Names,
     indices: FxHashMap<Value, i32>,
-    /// The names that are kept for the values that an entry gives.
+    /// The names that are kept for the values that an entry takes and gives.
     reserved: FxHashMap<Value, String>,
     /// The tensors that LiteRT may compute before the first call.
     early: FxHashSet<i32>,
@@ -57,12 +57,25 @@ pub fn make<'m>(planner: &mut Planner<'m>, job: Job<'m>) -> Result<Subgraph<'m>,
 impl<'m> Maker<'_, 'm> {
     fn inputs(&mut self) -> Result<()> {
         for (position, &input) in self.graph.parameters(self.job.region).iter().enumerate() {
-            let port = self.job.entry.and_then(|entry| entry.inputs.get(position));
-            let numbered = format!("argument_{position}");
-            let index = self.define(input, port.unwrap_or(&numbered))?;
+            if let Some(name) = self.port_name(position) {
+                self.reserved.insert(input, self.names.claim(name));
+            }
+            let index = self.define(input, &format!("argument_{position}"))?;
             self.subgraph.inputs.push(index);
         }
         Ok(())
+    }
+
+    /// The name for the tensor of an entry's port, counting the inputs and then the outputs.
+    fn port_name(&self, position: usize) -> Option<&'m str> {
+        let entry = self.job.entry?;
+        let output = || entry.outputs.get(position - entry.inputs.len());
+        let kept = self
+            .graph
+            .port_names()
+            .get(position)
+            .filter(|name| !name.is_empty());
+        Some(kept.or(entry.inputs.get(position)).or_else(output)?)
     }
 
     /// Adds a tensor that holds nothing yet. Its name must have been claimed.
@@ -92,6 +105,7 @@ impl<'m> Maker<'_, 'm> {
             sizes,
             constant: None,
             is_variable: false,
+            arena_offset: None,
             sparsity: None,
             block_parameters,
         });

@@ -66,16 +66,10 @@ impl Maker<'_, '_> {
         if of_shape || inputs.iter().all(|input| self.early.contains(input)) {
             self.early.extend(&outputs);
         }
-        let mut intermediates = Vec::new();
-        if let Op::Opaque(opaque) = op {
-            for ty in &opaque.intermediates {
-                let name = self.names.claim(&format!("{place}/intermediate"));
-                intermediates.push(self.tensor(name, ty.clone())?);
-            }
-            for &index in opaque.updated.iter().filter_map(|&at| inputs.get(at)) {
-                self.tensor_mut(index).is_variable = true;
-            }
-        }
+        let intermediates = match op {
+            Op::Opaque(opaque) => self.annotate(opaque, place, &inputs, &outputs)?,
+            _ => Vec::new(),
+        };
         let regions = self.queue_regions(node, place);
         let version = graph.version(node);
         self.planner.release = self.planner.release.max(version.release);
@@ -83,6 +77,27 @@ impl Maker<'_, '_> {
         written.intermediates = intermediates;
         written.fields.extend(regions);
         Ok(())
+    }
+
+    /// Marks an opaque operator's tensors as its source did, and returns its intermediates.
+    fn annotate(
+        &mut self,
+        opaque: &Opaque,
+        place: &str,
+        inputs: &[i32],
+        outputs: &[i32],
+    ) -> Result<Vec<i32>> {
+        let tensors = inputs.iter().chain(outputs).enumerate();
+        for (position, &index) in tensors.filter(|(_, index)| **index != schema::ABSENT) {
+            let tensor = self.tensor_mut(index);
+            tensor.is_variable = opaque.updated.contains(&position);
+            tensor.arena_offset = opaque.offsets.get(position).copied().flatten();
+        }
+        let intermediate = |ty: &Type| {
+            let name = self.names.claim(&format!("{place}/intermediate"));
+            self.tensor(name, ty.clone())
+        };
+        opaque.intermediates.iter().map(intermediate).collect()
     }
 
     pub(super) fn emit(

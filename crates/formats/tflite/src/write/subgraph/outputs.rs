@@ -15,15 +15,13 @@ impl Maker<'_, '_> {
     /// Keeps the names of an entry's outputs from other tensors. Returns those that no operator's
     /// result can take.
     pub(super) fn reserve_output_names(&mut self) -> Vec<Option<String>> {
-        let (graph, Some(entry)) = (self.graph, self.job.entry) else {
-            return Vec::new();
-        };
-        let ports = graph.outputs().iter().zip(&entry.outputs);
-        let spare = ports.map(|(&value, port)| {
+        let graph = self.graph;
+        let outputs = (graph.inputs().len()..).zip(graph.yields(self.job.region));
+        let spare = outputs.map(|(position, &value)| {
+            let name = self.names.claim(self.port_name(position)?);
             if graph.producer(value).is_none() || self.reserved.contains_key(&value) {
-                return Some(self.names.claim(port));
+                return Some(name);
             }
-            let name = self.names.claim(graph.name(value).unwrap_or(port));
             self.reserved.insert(value, name);
             None
         });
@@ -38,6 +36,10 @@ impl Maker<'_, '_> {
         let in_branch = graph.owner(region).is_some() && !in_loop;
         let mut given = FxHashSet::default();
         for (position, &value) in graph.yields(region).iter().enumerate() {
+            if let Some(index) = self.shared_output(position) {
+                self.subgraph.outputs.push(index);
+                continue;
+            }
             let name = names.get_mut(position).and_then(Option::take);
             let name = name.unwrap_or_else(|| self.names.claim(&format!("result_{position}")));
             let index = if let Some(constant) = graph.constant(value) {
@@ -58,6 +60,18 @@ impl Maker<'_, '_> {
             self.subgraph.outputs.push(index);
         }
         Ok(())
+    }
+
+    /// The tensor of an entry's output that has its name already: a `.tflite` source may list one
+    /// tensor as several ports.
+    fn shared_output(&self, position: usize) -> Option<i32> {
+        let graph = self.graph;
+        let name = self
+            .job
+            .entry
+            .and(graph.port_names().get(graph.inputs().len() + position))?;
+        let index = *self.indices.get(&graph.outputs()[position])?;
+        (self.subgraph.tensors[index as usize].name == *name).then_some(index)
     }
 
     /// Copies by operators that need no shape, and that LiteRT never computes ahead of the call.

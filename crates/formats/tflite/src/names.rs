@@ -1,4 +1,4 @@
-//! Keeps the names of a subgraph's tensors apart.
+//! Keeps names apart.
 
 use rustc_hash::FxHashMap;
 
