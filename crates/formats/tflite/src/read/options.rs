@@ -33,6 +33,7 @@ pub fn operator(
             code: code.custom.clone(),
             options: operator.custom_options.clone(),
             version: code.version,
+            stateless: false,
         })
     } else if spec.name == Cast::SPEC.name {
         Cast { to: result }.into()
