@@ -220,8 +220,13 @@ impl<'a, 'f> Printer<'a, 'f> {
                 printed.push(format!("{name} = {}", attribute(&value, self.detail)));
             }
         }
-        if matches!(op, Op::Opaque(_)) {
-            printed.push("litesmith.opaque".to_owned());
+        if let Op::Opaque(opaque) = op {
+            let inner = opaque.intermediates.iter();
+            let inner = joined(inner.map(|ty| tensor_type(ty, self.detail)));
+            let (updated, version) = (&opaque.updated, opaque.version);
+            printed.push(format!(
+                "litesmith.opaque = {{intermediates = [{inner}], updated = {updated:?}, version = {version}}}"
+            ));
         }
         let names = graph.results(node).iter().map(|&value| graph.name(value));
         if names

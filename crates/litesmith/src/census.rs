@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use litesmith_ir::ops::{Convolution, Custom, Matrix, Recurrent, Role};
+use litesmith_ir::ops::{Convolution, Custom, Matrix, Recurrent, ResetState, Role, ZerosLike};
 use litesmith_ir::{Dim, Graph, Model, Node, Op, Quantization, Symbol, Type};
 use serde::Serialize;
 
 use crate::ElementType;
+
+/// What each signature starts with in a file that has an initializer.
+const CALL_INITIALIZER: &str = "CALL_ONCE";
 
 /// All the uses of one operator.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -60,16 +63,23 @@ fn nodes(model: &Model) -> impl Iterator<Item = (&Graph, Node)> {
     })
 }
 
+/// What a file calls an operator.
 fn name(op: &Op) -> String {
-    let custom = op.inner().get::<Custom>();
-    custom.map_or_else(|| op.to_string(), |custom| custom.code.clone())
+    match op.inner().get::<Custom>() {
+        Some(custom) => custom.code.clone(),
+        None if op.is::<ResetState>() => Op::from(ZerosLike).to_string(),
+        None => op.to_string(),
+    }
 }
 
-/// How often each operator occurs.
+/// How often each operator occurs in the file.
 pub(crate) fn operator_counts(model: &Model) -> BTreeMap<String, usize> {
     let mut counts = BTreeMap::new();
     for (graph, node) in nodes(model) {
         *counts.entry(name(graph.op(node))).or_default() += 1;
+    }
+    if model.initializer.is_some() {
+        counts.insert(CALL_INITIALIZER.to_owned(), model.entries.len());
     }
     counts
 }
@@ -99,7 +109,7 @@ impl Census {
             for &value in graph.results(node) {
                 census.group(graph.ty(value)).computed += 1;
             }
-            let usage = census.usage(graph.op(node));
+            let usage = census.usage(name(graph.op(node)));
             usage.count += 1;
             usage.constant_bytes += constant_bytes;
             if model
@@ -111,11 +121,14 @@ impl Census {
                 usage.multiply_adds = both.map(|(sum, more)| sum.saturating_add(more));
             }
         }
+        if model.initializer.is_some() {
+            census.usage(CALL_INITIALIZER.to_owned()).count += model.entries.len();
+        }
         census
     }
 
-    fn usage(&mut self, op: &Op) -> &mut OperatorUse {
-        let entry = self.operators.entry(name(op));
+    fn usage(&mut self, name: String) -> &mut OperatorUse {
+        let entry = self.operators.entry(name);
         entry.or_insert_with_key(|name| OperatorUse {
             name: name.clone(),
             multiply_adds: Some(0),

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::destination::{Destination, check_distinct};
 use crate::error::Result;
-use crate::source::Source;
+use crate::source::{IN_MEMORY, Source};
 use crate::{Format, Options, Signature, census, explain};
 
 /// Converts the model at `source` to a `.tflite` file.
@@ -33,7 +33,7 @@ pub fn convert(
 /// Converts the model at `source` to the contents of a `.tflite` file.
 pub fn convert_to_bytes(source: impl AsRef<Path>, options: &Options) -> Result<Converted> {
     let (source, mut output) = (Source::open(source.as_ref())?, Cursor::new(Vec::new()));
-    let summary = pipeline(&source, options, &mut output, Path::new("memory"))?;
+    let summary = pipeline(&source, options, &mut output, Path::new(IN_MEMORY))?;
     let bytes = output.into_inner();
     Ok(Converted { bytes, summary })
 }

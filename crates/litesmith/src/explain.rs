@@ -36,7 +36,20 @@ fn flawed(path: &Path, flaw: &Flaw) -> Error {
         Flaw::Unsupported(_) => ErrorKind::Unsupported,
         _ => ErrorKind::Damaged,
     };
-    Error::new(kind, format!("cannot read {}", quoted(path))).with_detail(flaw.to_string())
+    unreadable(kind, path, flaw)
+}
+
+pub(crate) fn tflite(error: litesmith_tflite::Error, path: &Path) -> Error {
+    use litesmith_tflite::Error::*;
+    match error {
+        Selection(error) => lowering(error),
+        Unsupported(_) => unreadable(ErrorKind::Unsupported, path, error),
+        _ => unreadable(ErrorKind::Damaged, path, error),
+    }
+}
+
+fn unreadable(kind: ErrorKind, path: &Path, cause: impl Display) -> Error {
+    Error::new(kind, format!("cannot read {}", quoted(path))).with_detail(cause.to_string())
 }
 
 fn lowering(error: litesmith_lower::Error) -> Error {

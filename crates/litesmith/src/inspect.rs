@@ -135,6 +135,7 @@ impl Inspection {
 fn signature(declared: DeclaredSignature) -> Signature {
     Signature {
         key: declared.key,
+        aliases: Vec::new(),
         inputs: ports(declared.inputs),
         outputs: ports(declared.outputs),
     }

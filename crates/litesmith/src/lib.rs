@@ -44,3 +44,8 @@ pub use runner::Runner;
 pub use signature::{Port, Quantization, Signature};
 pub use source::Format;
 pub use support::{Builtin, Support, support};
+
+/// The examples in the manual compile.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;

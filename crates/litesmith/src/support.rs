@@ -27,8 +27,8 @@ pub struct Builtin {
     pub name: &'static str,
     /// What it computes.
     pub description: &'static str,
-    /// The unquantized types that litesmith writes it for. None are listed for an operator that
-    /// is only carried over from a `.tflite` file.
+    /// The unquantized types that litesmith writes it for. None are listed where it checks none,
+    /// as for an operator that is only carried over from a `.tflite` file.
     pub types: Vec<ElementType>,
     /// The quantized types that litesmith writes it for.
     pub quantized_types: Vec<ElementType>,

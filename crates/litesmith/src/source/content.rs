@@ -2,6 +2,7 @@
 
 use litesmith_tensor::numpy;
 use litesmith_tensorflow::{is_graph_def, is_saved_model};
+use litesmith_tflite::is_tflite;
 
 /// How many bytes at either end of a file are looked at.
 const WINDOW: usize = 4096;
@@ -51,7 +52,7 @@ impl Content {
         };
         Self::Unreadable(match head {
             [] => Unreadable::Empty,
-            _ if at(4, b"TFL3") => return Self::Tflite,
+            _ if is_tflite(file) => return Self::Tflite,
             _ if is_saved_model(file) => return Self::SavedModel,
             _ if is_graph_def(file) => return Self::GraphDef,
             _ if at(0, b"PK\x03\x04") && mentions("model.weights.") => Unreadable::Keras,

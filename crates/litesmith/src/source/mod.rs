@@ -17,6 +17,9 @@ use self::content::{Content, Unreadable};
 use crate::error::{Error, ErrorKind, Result, quoted};
 use crate::explain;
 
+/// What errors call a file that has no path.
+pub(crate) const IN_MEMORY: &str = "<bytes>";
+
 /// A model format that litesmith reads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -82,7 +85,7 @@ impl Source {
     pub(crate) fn in_memory(bytes: Vec<u8>) -> Self {
         Self {
             format: Format::Tflite,
-            path: PathBuf::new(),
+            path: IN_MEMORY.into(),
             contents: bytes.into(),
             companions: Vec::new(),
         }
@@ -95,10 +98,8 @@ impl Source {
         match self.format {
             Format::SavedModel => read_saved_model(path, selection, fold).map_err(flawed),
             Format::GraphDef => read_graph_def(contents, selection, fold).map_err(flawed),
-            Format::Tflite => Err(Error::new(
-                ErrorKind::Format,
-                "litesmith does not read .tflite files yet",
-            )),
+            Format::Tflite => litesmith_tflite::read(contents.clone(), selection)
+                .map_err(|error| explain::tflite(error, path)),
         }
     }
 
