@@ -44,6 +44,7 @@ impl<'g> Matcher<'g> {
     pub fn is_plain(self, node: Node) -> bool {
         let mut values = self.operands(node).iter().chain(self.results(node));
         !matches!(self.op(node), Op::Opaque(_))
+            && !self.results(node).is_empty()
             && values.all(|&value| self.ty(value).ranked && !self.ty(value).is_quantized())
     }
 

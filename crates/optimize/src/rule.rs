@@ -2,6 +2,8 @@
 
 #[cfg(test)]
 pub(crate) mod example;
+#[cfg(test)]
+mod random;
 
 use litesmith_ir::{Builder, Node, Result, Value};
 

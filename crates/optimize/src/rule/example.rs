@@ -187,7 +187,8 @@ pub(crate) fn build(sketch: impl FnOnce(&Example<'_>) -> Result<Value>) -> Model
 }
 
 /// Checks that two models give the same answers, at two sizes of each dynamic dimension.
-pub(crate) fn compare(before: &Model, after: &Model) -> Result<(), String> {
+/// The tolerance is a share of the largest magnitude.
+pub(crate) fn compare(before: &Model, after: &Model, tolerance: f64) -> Result<(), String> {
     let graph = &before.entries[0].graph;
     after.entries[0]
         .graph
@@ -207,7 +208,7 @@ pub(crate) fn compare(before: &Model, after: &Model) -> Result<(), String> {
         for (want, got) in run(before)?.iter().zip(&run(after)?) {
             let (wanted, found) = (want.to_f64s().unwrap(), got.to_f64s().unwrap());
             let finite = wanted.iter().filter(|x| x.is_finite());
-            let tolerance = 2e-5 * finite.fold(1e-2, |most, x| x.abs().max(most));
+            let tolerance = tolerance * finite.fold(1e-2, |most, x| x.abs().max(most));
             let agree = |(a, b): (&f64, &f64)| a.total_cmp(b).is_eq() || (a - b).abs() <= tolerance;
             if (want.dtype(), want.shape()) != (got.dtype(), got.shape())
                 || !wanted.iter().zip(&found).all(agree)
@@ -232,10 +233,10 @@ fn check(rule: &Rule, sketch: Sketch, must_match: bool) -> Result<(), String> {
     if (count > 0) != must_match || count > 50 {
         return Err(format!("matched {count} times"));
     }
-    compare(&before, &after)?;
+    compare(&before, &after, 2e-5)?;
     let mut compiled = before.clone();
     compile(&mut compiled, &settings, fold).map_err(|error| error.to_string())?;
-    compare(&before, &compiled).map_err(|error| format!("after every pass, {error}"))
+    compare(&before, &compiled, 2e-5).map_err(|error| format!("after every pass, {error}"))
 }
 
 #[test]
