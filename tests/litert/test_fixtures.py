@@ -1,5 +1,8 @@
 """Converted fixtures give TensorFlow's answers in LiteRT, under its names and in its order."""
 
+import json
+from collections import Counter
+
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
@@ -32,6 +35,17 @@ def assert_agrees(found, expected, case, where):
         np.testing.assert_allclose(found, expected, 0, case.tolerance * largest, err_msg=where)
 
 
+def count_operators(path):
+    model = schema.ModelT.InitFromPackedBuf(path.read_bytes())
+    builtins = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+    names = [
+        code.customCode.decode() if code.customCode else builtins[code.builtinCode]
+        for code in model.operatorCodes or []
+    ]
+    operators = (operator for graph in model.subgraphs for operator in graph.operators or [])
+    return Counter(names[operator.opcodeIndex] for operator in operators)
+
+
 def assert_order(path, key, call):
     """Mobile apps address tensors by position."""
     model = schema.ModelT.InitFromPackedBuf(path.read_bytes())
@@ -60,7 +74,8 @@ def test_fixture(litesmith, tmp_path, family, case):
         litesmith(*command, status=1)
         assert not path.exists()
         return
-    litesmith(*command)
+    summary = json.loads(litesmith(*command, "--json").stdout)
+    assert summary["operators"] == count_operators(path)
 
     calls = case.read_calls(family)
     keyed = list(zip(case.signatures or ["serving_default"] * len(calls), calls, strict=True))

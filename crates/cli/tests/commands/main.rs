@@ -1,0 +1,8 @@
+//! The program, used as people use it.
+
+mod converting;
+mod inspecting;
+mod manual;
+mod recognizing;
+mod running;
+mod workspace;
