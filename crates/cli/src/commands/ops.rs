@@ -60,8 +60,8 @@ fn write_reference(page: &mut Page, support: &Support) {
 
     page.heading("## LiteRT");
     page.heading("These builtins are read from `.tflite` files and written to them. The types and ranks are those");
-    page.line("that litesmith gives LiteRT's kernels; it rewrites or refuses any others. An operator with no types");
-    page.line("is only carried over from a `.tflite` file.");
+    page.line("that litesmith gives LiteRT's kernels; it rewrites or refuses any others. No types are listed where it");
+    page.line("checks none, as for an operator that is only carried over from a `.tflite` file.");
     page.heading("| operator | computes | types | quantized types | highest rank |");
     page.line("|---|---|---|---|---|");
     for builtin in &support.litert {
