@@ -10,7 +10,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("HostConst", constant).ignoring(&["dtype"]),
     Lowering::single("Placeholder", unfed),
     Lowering::single("PlaceholderV2", unfed),
-    Lowering::general("PlaceholderWithDefault", copy).ignoring(&["dtype", "shape"]),
+    Lowering::general("PlaceholderWithDefault", copy).ignoring(&["dtype", "shape", "type"]),
     Lowering::general("NoOp", |_| Ok(Vec::new())),
     Lowering::general("Identity", copy),
     Lowering::general("IdentityN", copy).despite_failures(),
