@@ -24,47 +24,31 @@ pub fn convert(
 ) -> Result<Summary> {
     let (source, path) = (Source::open(source.as_ref())?, destination.as_ref());
     check_distinct(path, source.files())?;
+    let model = compile(&source, options)?;
     let mut destination = Destination::create(path)?;
-    let summary = pipeline(&source, options, destination.writer(), path)?;
+    let bytes = write(&model, destination.writer(), path)?;
     destination.finish()?;
-    Ok(summary)
+    Ok(Summary::of(&source, &model, bytes))
 }
 
 /// Converts the model at `source` to the contents of a `.tflite` file.
 pub fn convert_to_bytes(source: impl AsRef<Path>, options: &Options) -> Result<Converted> {
-    let (source, mut output) = (Source::open(source.as_ref())?, Cursor::new(Vec::new()));
-    let summary = pipeline(&source, options, &mut output, Path::new(IN_MEMORY))?;
-    let bytes = output.into_inner();
+    let source = Source::open(source.as_ref())?;
+    let (model, mut bytes) = (compile(&source, options)?, Vec::new());
+    let length = write(&model, Cursor::new(&mut bytes), Path::new(IN_MEMORY))?;
+    let summary = Summary::of(&source, &model, length);
     Ok(Converted { bytes, summary })
 }
 
-fn pipeline(
-    source: &Source,
-    options: &Options,
-    output: impl Write + Seek,
-    path: &Path,
-) -> Result<Summary> {
+/// Reads a model, optimizes it, and leaves only operators that LiteRT has.
+pub(crate) fn compile(source: &Source, options: &Options) -> Result<Model> {
     let mut model = source.read(&options.selection)?;
-    compile(&mut model, options)?;
-    let bytes = write(&model, output, path)?;
-    Ok(Summary {
-        source_format: source.format,
-        source_bytes: source.bytes(),
-        bytes,
-        signatures: Signature::all_of(&model),
-        operators: census::operator_counts(&model),
-        notices: explain::notices(&model.notices),
-    })
-}
-
-/// Optimizes a model, and leaves only operators that LiteRT has.
-pub(crate) fn compile(model: &mut Model, options: &Options) -> Result<()> {
     let settings = Settings {
         disabled: options.disabled.clone(),
         ..Settings::default()
     };
-    litesmith_optimize::compile(model, &settings, fold).map_err(explain::compiling)?;
-    Ok(())
+    litesmith_optimize::compile(&mut model, &settings, fold).map_err(explain::compiling)?;
+    Ok(model)
 }
 
 /// Writes a model, and says how many bytes that took.
@@ -75,7 +59,7 @@ pub(crate) fn write(model: &Model, mut output: impl Write + Seek, path: &Path) -
 }
 
 /// A converted model in memory.
-#[derive(Clone)]
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Converted {
     /// The contents of the `.tflite` file.
@@ -100,4 +84,17 @@ pub struct Summary {
     pub operators: BTreeMap<String, usize>,
     /// Each way in which it differs from the source, such as lost precision, with the place.
     pub notices: Vec<String>,
+}
+
+impl Summary {
+    fn of(source: &Source, model: &Model, bytes: u64) -> Self {
+        Self {
+            source_format: source.format,
+            source_bytes: source.bytes(),
+            bytes,
+            signatures: Signature::all_of(model),
+            operators: census::operator_counts(model),
+            notices: explain::notices(&model.notices),
+        }
+    }
 }

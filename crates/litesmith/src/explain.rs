@@ -14,9 +14,25 @@ const CUT: &str = "cut that part off with --input or --output, and do its work i
 /// An error from text whose first line is the message, and whose other lines are details.
 fn from_lines(kind: ErrorKind, text: impl Display) -> Error {
     let text = text.to_string();
-    let mut lines = text.lines().map(|line| line.trim().to_owned());
-    let message = lines.next().unwrap_or_default();
-    Error::new(kind, message.trim_end_matches(':')).with_details(lines)
+    let mut lines = text.lines().map(str::trim);
+    let (message, help) = split_remedy(lines.next().unwrap_or_default());
+    let error = Error::new(kind, message.trim_end_matches(':'));
+    let error = error.with_details(lines.map(str::to_owned));
+    help.into_iter().fold(error, Error::with_help)
+}
+
+/// The inner crates write "cause; remedy", with users' names in quotes.
+fn split_remedy(line: &str) -> (&str, Option<&str>) {
+    let (mut is_quoted, mut bytes) = (false, line.bytes().enumerate());
+    while let Some((position, byte)) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_quoted = !is_quoted,
+            b';' if !is_quoted => return (&line[..position], Some(line[position + 1..].trim())),
+            _ => {}
+        }
+    }
+    (line, None)
 }
 
 pub(crate) fn tensorflow(error: litesmith_tensorflow::Error, path: &Path) -> Error {
@@ -49,7 +65,10 @@ pub(crate) fn tflite(error: litesmith_tflite::Error, path: &Path) -> Error {
 }
 
 fn unreadable(kind: ErrorKind, path: &Path, cause: impl Display) -> Error {
-    Error::new(kind, format!("cannot read {}", quoted(path))).with_detail(cause.to_string())
+    let cause = cause.to_string();
+    let (cause, help) = split_remedy(&cause);
+    let error = Error::new(kind, format!("cannot read {}", quoted(path))).with_detail(cause);
+    help.into_iter().fold(error, Error::with_help)
 }
 
 fn lowering(error: litesmith_lower::Error) -> Error {
@@ -110,4 +129,32 @@ pub(crate) fn notices(all: &[Notice]) -> Vec<String> {
         })
     };
     all.iter().filter_map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use litesmith_ir::Location;
+
+    use super::*;
+
+    #[test]
+    fn a_name_never_starts_the_remedy() {
+        let (cause, remedy) = split_remedy(r#"no input "a\"; b"; it has "c; d""#);
+        assert_eq!(cause, r#"no input "a\"; b""#);
+        assert_eq!(remedy, Some(r#"it has "c; d""#));
+    }
+
+    #[test]
+    fn equal_notices_are_counted_together() {
+        let notice = |message: &str, name: &str| Notice {
+            message: message.into(),
+            location: Location::new(name, None),
+        };
+        let all = [
+            notice("lossy", "a"),
+            notice("dropped", ""),
+            notice("lossy", "b"),
+        ];
+        assert_eq!(notices(&all), ["lossy, in \"a\" and 1 more", "dropped"]);
+    }
 }

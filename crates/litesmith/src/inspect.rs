@@ -69,11 +69,12 @@ pub fn inspect(path: impl AsRef<Path>, options: &Options) -> Result<Inspection> 
 }
 
 fn as_written(source: &Source, options: &Options) -> Result<Model> {
-    let mut model = source.read(&options.selection)?;
-    if source.format != Format::Tflite {
-        compile(&mut model, options)?;
-        write(&model, io::empty(), &source.path)?;
+    if source.format == Format::Tflite {
+        return source.read(&options.selection);
     }
+    let model = compile(source, options)?;
+    // Only the writer knows all that LiteRT would refuse.
+    write(&model, io::empty(), &source.path)?;
     Ok(model)
 }
 

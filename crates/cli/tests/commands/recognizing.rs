@@ -60,6 +60,11 @@ fn a_folder_without_a_model_says_what_it_holds() {
     let here = Workspace::new().copy(&project("examples/fashion/model"), "export/1");
     here.refuses("convert export", &["no saved_model.pb", "\"export/1\""]);
     here.refuses("convert export/1/variables", &["the folder above it"]);
+    here.write("export/1/keras_metadata.pb", [7; 9]);
+    here.refuses(
+        "convert export/1/keras_metadata.pb",
+        &["the folder that it is in"],
+    );
     here.write("notes/a.txt", "a");
     here.write("notes/b.txt", "b");
     here.refuses("inspect notes", &["it holds a.txt, b.txt"]);

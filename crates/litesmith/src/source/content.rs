@@ -32,7 +32,7 @@ pub(crate) enum Unreadable {
     Mlir,
     Checkpoint,
     MetaGraph,
-    KerasMetadata,
+    PartOfSavedModel,
     Json,
     WideText,
     Unknown,
@@ -71,7 +71,6 @@ impl Content {
             // Protobuf has no mark, but writers put the fields in order. ONNX starts with its
             // version as field 1, and a meta graph with a message that has no field 1.
             [0x08, 3..=32, next, ..] if next & 7 == 2 => Unreadable::Onnx,
-            [0x0a, ..] if mentions("_tf_keras_") => Unreadable::KerasMetadata,
             [0x0a, rest @ ..] if after_length(rest) == Some(0x12) => Unreadable::MetaGraph,
             _ => Unreadable::Unknown,
         })
@@ -152,8 +151,8 @@ impl Unreadable {
                 "the graph of a TensorFlow 1 checkpoint, which has no weights",
                 "restore it in TensorFlow, and export it with tf.compat.v1.saved_model.simple_save",
             ),
-            Self::KerasMetadata => (
-                "Keras's notes on a SavedModel, not the model",
+            Self::PartOfSavedModel => (
+                "beside a SavedModel, and no model itself",
                 "give the folder that it is in",
             ),
             Self::Json => ("JSON, not a model that litesmith reads", FORMATS),

@@ -52,7 +52,7 @@ fn no_model(folder: &Path, entries: &[PathBuf]) -> Error {
     let message = format!("{} is a folder with no saved_model.pb", quoted(folder));
     let error = Error::new(ErrorKind::Format, message);
     if !models.is_empty() {
-        let models = abridged(models.into_iter().map(|path| quoted(path)));
+        let models = abridged(models.into_iter().map(quoted));
         return error.with_help(format!("give a model that is inside it: {models}"));
     }
     if saved_model_file(&folder.join("..")).is_some() {

@@ -10,7 +10,7 @@ use std::{fmt, io};
 use litesmith_engine::fold;
 use litesmith_ir::{Model, Selection};
 use litesmith_tensor::Storage;
-use litesmith_tensorflow::{read_graph_def, read_saved_model};
+use litesmith_tensorflow::{read_graph_def, read_saved_model, saved_model_file};
 use serde::Serialize;
 
 use self::content::{Content, Unreadable};
@@ -67,6 +67,9 @@ impl Source {
             Content::SavedModel => Format::SavedModel,
             Content::GraphDef => Format::GraphDef,
             Content::Tflite => Format::Tflite,
+            Content::Unreadable(Unreadable::Unknown) if is_beside_saved_model(&path) => {
+                return Err(unreadable(&path, Unreadable::PartOfSavedModel));
+            }
             Content::Unreadable(what) => return Err(unreadable(&path, what)),
         };
         let companions = match format {
@@ -132,6 +135,10 @@ pub(crate) fn map(path: &Path) -> Result<Storage> {
         Storage::map(&File::open(path)?)
     };
     attempt().map_err(|error| Error::io("read", path, error))
+}
+
+fn is_beside_saved_model(file: &Path) -> bool {
+    saved_model_file(folder_of(file)).is_some_and(|graph| graph.file_name() != file.file_name())
 }
 
 /// A checkpoint is named by the prefix of its files, and its shards have no mark of their own.
