@@ -4,12 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use litesmith_ir::ops::{Convolution, Custom, Matrix, Recurrent, ResetState, Role, ZerosLike};
 use litesmith_ir::{Dim, Graph, Model, Node, Op, Quantization, Symbol, Type};
+use litesmith_tflite::INITIALIZER_CALL;
 use serde::Serialize;
 
 use crate::ElementType;
-
-/// What each signature starts with in a file that has an initializer.
-const CALL_INITIALIZER: &str = "CALL_ONCE";
 
 /// All the uses of one operator.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
@@ -72,18 +70,6 @@ fn name(op: &Op) -> String {
     }
 }
 
-/// How often each operator occurs in the file.
-pub(crate) fn operator_counts(model: &Model) -> BTreeMap<String, usize> {
-    let mut counts = BTreeMap::new();
-    for (graph, node) in nodes(model) {
-        *counts.entry(name(graph.op(node))).or_default() += 1;
-    }
-    if model.initializer.is_some() {
-        counts.insert(CALL_INITIALIZER.to_owned(), model.entries.len());
-    }
-    counts
-}
-
 /// The operators by name, and the tensors by type. A constant that is shared counts once.
 #[derive(Default)]
 pub(crate) struct Census {
@@ -122,9 +108,16 @@ impl Census {
             }
         }
         if model.initializer.is_some() {
-            census.usage(CALL_INITIALIZER.to_owned()).count += model.entries.len();
+            census.usage(INITIALIZER_CALL.to_owned()).count += model.entries.len();
         }
         census
+    }
+
+    /// Takes the counts from the writer, which adds copies where LiteRT needs them.
+    pub(crate) fn recount(&mut self, written: BTreeMap<String, usize>) {
+        for (name, count) in written {
+            self.usage(name).count = count;
+        }
     }
 
     fn usage(&mut self, name: String) -> &mut OperatorUse {

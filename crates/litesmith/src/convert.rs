@@ -7,12 +7,13 @@ use std::path::Path;
 use litesmith_engine::fold;
 use litesmith_ir::Model;
 use litesmith_optimize::Settings;
+use litesmith_tflite::Written;
 use serde::Serialize;
 
 use crate::destination::{Destination, check_distinct};
 use crate::error::Result;
 use crate::source::{IN_MEMORY, Source};
-use crate::{Format, Options, Signature, census, explain};
+use crate::{Format, Options, Signature, explain};
 
 /// Converts the model at `source` to a `.tflite` file.
 ///
@@ -26,17 +27,17 @@ pub fn convert(
     check_distinct(path, source.files())?;
     let model = compile(&source, options)?;
     let mut destination = Destination::create(path)?;
-    let bytes = write(&model, destination.writer(), path)?;
+    let written = write(&model, destination.writer(), path)?;
     destination.finish()?;
-    Ok(Summary::of(&source, &model, bytes))
+    Ok(Summary::of(&source, &model, written))
 }
 
 /// Converts the model at `source` to the contents of a `.tflite` file.
 pub fn convert_to_bytes(source: impl AsRef<Path>, options: &Options) -> Result<Converted> {
     let source = Source::open(source.as_ref())?;
     let (model, mut bytes) = (compile(&source, options)?, Vec::new());
-    let length = write(&model, Cursor::new(&mut bytes), Path::new(IN_MEMORY))?;
-    let summary = Summary::of(&source, &model, length);
+    let written = write(&model, Cursor::new(&mut bytes), Path::new(IN_MEMORY))?;
+    let summary = Summary::of(&source, &model, written);
     Ok(Converted { bytes, summary })
 }
 
@@ -51,11 +52,8 @@ pub(crate) fn compile(source: &Source, options: &Options) -> Result<Model> {
     Ok(model)
 }
 
-/// Writes a model, and says how many bytes that took.
-pub(crate) fn write(model: &Model, mut output: impl Write + Seek, path: &Path) -> Result<u64> {
-    let written = litesmith_tflite::write(model, &mut output);
-    let position = written.and_then(|()| Ok(output.stream_position()?));
-    position.map_err(|error| explain::writing(error, path))
+pub(crate) fn write(model: &Model, output: impl Write + Seek, path: &Path) -> Result<Written> {
+    litesmith_tflite::write(model, output).map_err(|error| explain::writing(error, path))
 }
 
 /// A converted model in memory.
@@ -87,13 +85,13 @@ pub struct Summary {
 }
 
 impl Summary {
-    fn of(source: &Source, model: &Model, bytes: u64) -> Self {
+    fn of(source: &Source, model: &Model, written: Written) -> Self {
         Self {
             source_format: source.format,
             source_bytes: source.bytes(),
-            bytes,
+            bytes: written.bytes,
             signatures: Signature::all_of(model),
-            operators: census::operator_counts(model),
+            operators: written.operators,
             notices: explain::notices(&model.notices),
         }
     }

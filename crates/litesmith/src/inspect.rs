@@ -57,7 +57,7 @@ pub fn inspect(path: impl AsRef<Path>, options: &Options) -> Result<Inspection> 
     surveyed.map_err(|error| explain::tensorflow(error, &source.path))?;
     let is_whole = options.selection == Selection::default();
     match as_written(&source, options) {
-        Ok(model) => inspection.describe(&model),
+        Ok((model, census)) => inspection.describe(&model, census),
         Err(error) => match error.kind() {
             ErrorKind::Unsupported | ErrorKind::Internal => inspection.obstacle = Some(error),
             // The model needs options, and what is known of it helps to choose them.
@@ -68,14 +68,17 @@ pub fn inspect(path: impl AsRef<Path>, options: &Options) -> Result<Inspection> 
     Ok(inspection)
 }
 
-fn as_written(source: &Source, options: &Options) -> Result<Model> {
+fn as_written(source: &Source, options: &Options) -> Result<(Model, Census)> {
     if source.format == Format::Tflite {
-        return source.read(&options.selection);
+        let model = source.read(&options.selection)?;
+        let census = Census::of(&model);
+        return Ok((model, census));
     }
     let model = compile(source, options)?;
+    let mut census = Census::of(&model);
     // Only the writer knows all that LiteRT would refuse.
-    write(&model, io::empty(), &source.path)?;
-    Ok(model)
+    census.recount(write(&model, io::empty(), &source.path)?.operators);
+    Ok((model, census))
 }
 
 impl Inspection {
@@ -120,8 +123,7 @@ impl Inspection {
         Ok(())
     }
 
-    fn describe(&mut self, model: &Model) {
-        let census = Census::of(model);
+    fn describe(&mut self, model: &Model, census: Census) {
         self.signatures = Signature::all_of(model);
         self.operators = census.operators.into_values().collect();
         self.tensors = census.tensors.into_values().collect();
