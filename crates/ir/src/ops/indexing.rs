@@ -15,7 +15,7 @@ operators! {
         infer: gather,
         quantize: Quantizing::Copies,
         tflite: builtin_with(36, "GATHER", First(23)),
-        kernel: takes(COPIED | I16 | BOOL | STRING | Q16 | quantized(DType::I4)).long_indices().unless(string_slices),
+        kernel: takes(COPIED | I16 | BOOL | STRING | Q16 | quantized(DType::I4)).any_rank().long_indices().unless(string_slices),
         versions: [
             1 "1.6",
             2 "1.14" if On(I8),
@@ -31,7 +31,7 @@ operators! {
         infer: gather_nd,
         quantize: Quantizing::Copies,
         tflite: builtin(107, "GATHER_ND"),
-        kernel: takes(COPIED | I16 | BOOL | STRING | Q16).long_indices().never_empty(),
+        kernel: takes(COPIED | I16 | BOOL | STRING | Q16).any_rank().long_indices().never_empty(),
         versions: [1 "1.14", 2 "2.3" if On(STRING), 3 "2.5" if On(I16), 5 "2.16" if On(BOOL)],
     }
 
@@ -40,7 +40,7 @@ operators! {
         infer: embedding_lookup,
         quantize: Quantizing::SameScale,
         tflite: builtin(7, "EMBEDDING_LOOKUP"),
-        kernel: takes(F32 | Q8 | quantized(DType::I4) | quantized(DType::I2)).never_empty(),
+        kernel: takes(F32 | Q8 | quantized(DType::I4) | quantized(DType::I2)).any_rank().never_empty(),
         versions: [
             1 "1.13",
             3 "1.14" if On(I8),
@@ -54,7 +54,7 @@ operators! {
     ScatterNd(indices: Index, updates, shape: Index) {
         infer: scatter_nd,
         tflite: builtin(122, "SCATTER_ND"),
-        kernel: takes(F32 | I8 | U8 | I32 | I64 | BOOL).unless(lone_update),
+        kernel: takes(F32 | I8 | U8 | I32 | I64 | BOOL).any_rank().unless(lone_update),
         versions: [1 "2.1"],
     }
 
@@ -75,7 +75,7 @@ operators! {
         infer: dynamic_update_slice,
         quantize: Quantizing::Copies,
         tflite: builtin(151, "DYNAMIC_UPDATE_SLICE"),
-        kernel: takes(F32 | I8 | I16 | I32 | I64 | BOOL | QI8 | Q16).unless(scalar),
+        kernel: takes(F32 | I8 | I16 | I32 | I64 | BOOL | QI8 | Q16).rank(8).unless(scalar),
         versions: [1 "2.9", 4 "2.20" if On(I16)],
     }
 
@@ -112,7 +112,7 @@ operators! {
         }
         infer: one_hot,
         tflite: builtin_with(85, "ONE_HOT", First(61)),
-        kernel: takes(F32 | I8 | U8 | I32 | I64 | BOOL).any_rank().long_indices(),
+        kernel: takes(F32 | I8 | U8 | I32 | I64 | BOOL).any_rank().long_indices().unless(inner_from_the_end),
         versions: [1 "1.11"],
     }
 }
@@ -208,4 +208,8 @@ fn lone_update(x: Instance) -> Option<&'static str> {
 
 fn scalar_condition(x: Instance) -> Option<&'static str> {
     (x.ty(0).rank() == 0).then_some("does not take scalars")
+}
+
+fn inner_from_the_end(x: Instance) -> Option<&'static str> {
+    (x.op::<OneHot>().axis < -1).then_some("counts only the last axis from the end")
 }

@@ -70,7 +70,7 @@ operators! {
         infer: reverse_sequence,
         quantize: Quantizing::Copies,
         tflite: builtin_with(112, "REVERSE_SEQUENCE", First(87)),
-        kernel: takes(F32 | U8 | I16 | I32 | I64 | QU8 | Q16).never_empty().unless(negative_axes),
+        kernel: takes(F32 | U8 | I16 | I32 | I64 | QU8 | Q16).any_rank().never_empty().unless(negative_axes),
         versions: [1 "1.14"],
     }
 
@@ -96,7 +96,7 @@ operators! {
         infer: pack,
         quantize: Quantizing::Copies,
         tflite: builtin_with(83, "PACK", First(59)),
-        kernel: takes(COPIED | I16 | U32 | Q16),
+        kernel: takes(COPIED | I16 | U32 | Q16).any_rank(),
         versions: [1 "1.11", 2 "1.14" if On(I8), 3 "2.3" if On(I16), 4 "2.13" if On(U32)],
     }
 
@@ -105,7 +105,7 @@ operators! {
         infer: tile,
         quantize: Quantizing::Copies,
         tflite: builtin(69, "TILE"),
-        kernel: takes(COPIED | BOOL | STRING).unless(scalar),
+        kernel: takes(COPIED | BOOL | STRING).any_rank().unless(scalar),
         versions: [1 "1.10.1", 2 "2.2" if On(STRING), 3 "2.8" if On(I8)],
     }
 
@@ -114,7 +114,7 @@ operators! {
         infer: broadcast_to,
         quantize: Quantizing::Copies,
         tflite: builtin(130, "BROADCAST_TO"),
-        kernel: takes(BYTES).unless(scalar),
+        kernel: takes(BYTES).rank(8).unless(scalar),
         versions: [2 "2.5", 3 "2.5" if On(I8 | I16)],
     }
 }

@@ -62,7 +62,7 @@ operators! {
         infer: matrix_diag,
         quantize: Quantizing::Copies,
         tflite: builtin(113, "MATRIX_DIAG"),
-        kernel: takes(COPIED | I16).unless(shifted_zero),
+        kernel: takes(COPIED | I16).any_rank().unless(shifted_zero),
         versions: [1 "1.14"],
     }
 
@@ -71,7 +71,7 @@ operators! {
         infer: matrix_set_diag,
         quantize: Quantizing::Copies,
         tflite: builtin(115, "MATRIX_SET_DIAG"),
-        kernel: takes(COPIED | I16),
+        kernel: takes(COPIED | I16).any_rank(),
         versions: [1 "1.14"],
     }
 
@@ -79,7 +79,7 @@ operators! {
     Rfft2d(input, fft_length: Index) {
         infer: rfft_2d,
         tflite: builtin(131, "RFFT2D"),
-        kernel: takes(F32).never_empty().unless(odd_length),
+        kernel: takes(F32).any_rank().never_empty().unless(odd_length),
         versions: [1 "2.5"],
     }
 }

@@ -11,7 +11,7 @@ operators! {
         infer: padded,
         quantize: Quantizing::Copies,
         tflite: builtin(34, "PAD"),
-        kernel: takes(COPIED | I16 | BOOL | Q16).rank(5),
+        kernel: takes(COPIED | I16 | BOOL | Q16).rank(5).unless(scalar),
         versions: [
             1 "1.5",
             2 "1.14" if On(I8),
@@ -26,7 +26,7 @@ operators! {
         infer: pad_v2,
         quantize: Quantizing::Copies,
         tflite: builtin(60, "PADV2"),
-        kernel: takes(COPIED | I16 | BOOL | Q16).rank(5),
+        kernel: takes(COPIED | I16 | BOOL | Q16).rank(5).unless(scalar),
         versions: [
             1 "1.9",
             2 "1.14" if On(I8),
@@ -44,7 +44,7 @@ operators! {
         infer: padded,
         quantize: Quantizing::Copies,
         tflite: builtin_with(100, "MIRROR_PAD", First(77)),
-        kernel: takes(COPIED | I16 | Q16).rank(5).never_empty(),
+        kernel: takes(COPIED | I16 | Q16).rank(5).never_empty().unless(scalar),
         versions: [1 "1.13.1", 2 "2.3" if On(I8), 3 "2.12" if On(I16)],
     }
 }

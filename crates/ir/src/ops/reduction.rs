@@ -14,7 +14,7 @@ operators! {
         infer: |op, x| reduced(x, op.keep_dims),
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(40, "MEAN", First(27)),
-        kernel: takes(F32 | I32 | I64 | QUANTIZED).never_empty(),
+        kernel: takes(F32 | I32 | I64 | QUANTIZED).never_empty().unless(no_axes),
         versions: [1 "1.6", 2 "1.14" if On(I8), 3 "2.4" if On(I16)],
     }
 
@@ -26,7 +26,7 @@ operators! {
         infer: |op, x| reduced(x, op.keep_dims),
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(74, "SUM", First(27)),
-        kernel: takes(F32 | I32 | I64 | QUANTIZED),
+        kernel: takes(F32 | I32 | I64 | QUANTIZED).unless(no_axes),
         versions: [1 "1.10", 2 "1.15" if On(I8 | I16)],
     }
 
@@ -38,7 +38,7 @@ operators! {
         infer: |op, x| reduced(x, op.keep_dims),
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(81, "REDUCE_PROD", First(27)),
-        kernel: takes(F32 | I32 | I64 | QI8 | Q16),
+        kernel: takes(F32 | I32 | I64 | QI8 | Q16).unless(no_axes),
         versions: [1 "1.11", 2 "2.6" if On(I8 | I16)],
     }
 
@@ -50,7 +50,7 @@ operators! {
         infer: |op, x| reduced(x, op.keep_dims),
         quantize: Quantizing::SameScale,
         tflite: builtin_with(82, "REDUCE_MAX", First(27)),
-        kernel: takes(COPIED | I16 | Q16).never_empty(),
+        kernel: takes(COPIED | I16 | Q16).never_empty().unless(no_axes),
         versions: [1 "1.11", 2 "1.14" if On(I8), 3 "2.5" if On(I16)],
     }
 
@@ -62,7 +62,7 @@ operators! {
         infer: |op, x| reduced(x, op.keep_dims),
         quantize: Quantizing::SameScale,
         tflite: builtin_with(89, "REDUCE_MIN", First(27)),
-        kernel: takes(COPIED | I16 | Q16).never_empty(),
+        kernel: takes(COPIED | I16 | Q16).never_empty().unless(no_axes),
         versions: [1 "1.11", 2 "1.14" if On(I8), 3 "2.5" if On(I16)],
     }
 
@@ -73,7 +73,7 @@ operators! {
         }
         infer: |op, x| reduced(x, op.keep_dims),
         tflite: builtin_with(91, "REDUCE_ANY", First(27)),
-        kernel: takes(BOOL),
+        kernel: takes(BOOL).unless(no_axes),
         versions: [1 "1.11"],
     }
 
@@ -84,7 +84,7 @@ operators! {
         }
         infer: |op, x| reduced(x, op.keep_dims),
         tflite: builtin_with(140, "REDUCE_ALL", First(27)),
-        kernel: takes(BOOL),
+        kernel: takes(BOOL).unless(no_axes),
         versions: [1 "2.6"],
     }
 
@@ -96,7 +96,7 @@ operators! {
         infer: |op, x| position(x, op.output_type),
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(56, "ARG_MAX", First(40)),
-        kernel: takes(F32 | I8 | U8 | I32 | BOOL | Q8).unless(short_positions),
+        kernel: takes(F32 | I8 | U8 | I32 | BOOL | Q8).any_rank().unless(short_positions),
         versions: [1 "1.9", 2 "1.14" if On(I8), 3 "2.9" if On(BOOL)],
     }
 
@@ -108,7 +108,7 @@ operators! {
         infer: |op, x| position(x, op.output_type),
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(79, "ARG_MIN", First(57)),
-        kernel: takes(F32 | I8 | U8 | I32 | BOOL | Q8).unless(short_positions),
+        kernel: takes(F32 | I8 | U8 | I32 | BOOL | Q8).any_rank().unless(short_positions),
         versions: [1 "1.9", 2 "1.14" if On(I8), 3 "2.9" if On(BOOL)],
     }
 
@@ -120,7 +120,7 @@ operators! {
         }
         infer: cumsum,
         tflite: builtin_with(128, "CUMSUM", First(102)),
-        kernel: takes(F32 | I32 | I64),
+        kernel: takes(F32 | I32 | I64).any_rank(),
         versions: [1 "2.4"],
     }
 
@@ -128,7 +128,7 @@ operators! {
     AddN(first, rest [Variadic]) {
         infer: add_n,
         tflite: builtin(106, "ADD_N"),
-        kernel: takes(F32 | I32).unless(lone_term),
+        kernel: takes(F32 | I32).any_rank().unless(lone_term),
         versions: [1 "1.14"],
     }
 
@@ -137,7 +137,7 @@ operators! {
         infer: top_k,
         quantize: Quantizing::SameScale,
         tflite: builtin(48, "TOPK_V2"),
-        kernel: takes(COPIED | I16 | Q16),
+        kernel: takes(COPIED | I16 | Q16).any_rank(),
         versions: [1 "1.7", 2 "1.14" if On(I8), 3 "2.13" if On(I16)],
     }
 
@@ -156,7 +156,7 @@ operators! {
     SegmentSum(input, ids: Index) {
         infer: segment_sum,
         tflite: builtin(125, "SEGMENT_SUM"),
-        kernel: takes(F32 | I32).unless(skips_ids),
+        kernel: takes(F32 | I32).any_rank().unless(skips_ids),
         versions: [1 "2.2"],
     }
 
@@ -164,7 +164,7 @@ operators! {
     UnsortedSegmentSum(input, ids: Index, segments: Index) {
         infer: unsorted_segments,
         tflite: builtin(155, "UNSORTED_SEGMENT_SUM"),
-        kernel: takes(F32 | I32),
+        kernel: takes(F32 | I32).any_rank(),
         versions: [1 "2.10"],
     }
 
@@ -172,7 +172,7 @@ operators! {
     UnsortedSegmentProd(input, ids: Index, segments: Index) {
         infer: unsorted_segments,
         tflite: builtin(153, "UNSORTED_SEGMENT_PROD"),
-        kernel: takes(F32 | I32),
+        kernel: takes(F32 | I32).any_rank(),
         versions: [1 "2.10"],
     }
 
@@ -180,7 +180,7 @@ operators! {
     UnsortedSegmentMax(input, ids: Index, segments: Index) {
         infer: unsorted_segments,
         tflite: builtin(154, "UNSORTED_SEGMENT_MAX"),
-        kernel: takes(F32 | I32),
+        kernel: takes(F32 | I32).any_rank(),
         versions: [1 "2.10"],
     }
 
@@ -188,7 +188,7 @@ operators! {
     UnsortedSegmentMin(input, ids: Index, segments: Index) {
         infer: unsorted_segments,
         tflite: builtin(157, "UNSORTED_SEGMENT_MIN"),
-        kernel: takes(F32 | I32),
+        kernel: takes(F32 | I32).any_rank(),
         versions: [1 "2.11"],
     }
 }
@@ -306,4 +306,9 @@ fn skips_ids(x: Instance) -> Option<&'static str> {
         ids.first() == Some(&0) && ids.windows(2).all(|pair| pair[1] <= pair[0] + 1)
     };
     (!x.ints(1).is_some_and(gapless)).then_some("needs ids that are known to skip no number")
+}
+
+fn no_axes(x: Instance) -> Option<&'static str> {
+    let none = x.ty(0).rank() == 0 || x.ty(1).shape.count() == 0;
+    none.then_some("needs an axis")
 }

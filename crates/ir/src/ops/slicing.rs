@@ -70,7 +70,7 @@ operators! {
         infer: split_v,
         quantize: Quantizing::Copies,
         tflite: builtin_with(102, "SPLIT_V", First(79)),
-        kernel: takes(COPIED | I16 | Q16),
+        kernel: takes(COPIED | I16 | Q16).any_rank(),
         versions: [1 "1.13.1", 2 "2.3" if On(I8)],
     }
 
@@ -83,7 +83,7 @@ operators! {
         infer: unpack,
         quantize: Quantizing::Copies,
         tflite: builtin_with(88, "UNPACK", First(64)),
-        kernel: takes(F32 | I8 | U8 | I16 | I32 | BOOL | QUANTIZED).never_empty(),
+        kernel: takes(F32 | I8 | U8 | I16 | I32 | BOOL | QUANTIZED).any_rank().never_empty(),
         versions: [1 "1.11", 2 "1.14" if On(I8 | U8), 3 "2.2" if On(BOOL), 4 "2.3" if On(I16)],
     }
 }

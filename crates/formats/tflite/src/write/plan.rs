@@ -108,9 +108,7 @@ fn memory_plan(file: &File) -> Option<Storage> {
 
 fn misfits(graph: &Graph) -> impl Iterator<Item = Located> {
     graph.walk(graph.body()).into_iter().filter_map(|node| {
-        let misfit = graph
-            .misfit(node)
-            .filter(|misfit| *misfit == litesmith_ir::ops::Misfit::Composite)?;
+        let misfit = graph.misfit(node)?;
         Some(fault!("LiteRT's {} {misfit}", graph.op(node)).at(graph.location(node)))
     })
 }

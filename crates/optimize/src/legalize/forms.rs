@@ -1,0 +1,259 @@
+//! Rewrites the forms of an operator that its kernel refuses or gets wrong.
+
+use litesmith_ir::ops::*;
+use litesmith_ir::{Builder, Dim, Node, Result, Value};
+use litesmith_tensor::DType;
+
+use super::site::{Site, spread, view};
+use crate::matcher::Matcher;
+use crate::rule::{Patch, Rule};
+
+pub(super) const RULES: &[Rule] = &[
+    Rule {
+        name: "unfuse-activation",
+        rewrite: unfuse_activation,
+        #[cfg(test)]
+        matches: &[|e| {
+            let (axis, activation) = (0, Activation::Relu6);
+            e.op(
+                Concatenation { axis, activation },
+                [e.input(&[4]), e.input(&[4])],
+            )
+        }],
+        #[cfg(test)]
+        leaves: &[|e| {
+            e.op(
+                Mul {
+                    activation: Activation::Relu,
+                },
+                [e.input(&[4]), e.input(&[4])],
+            )
+        }],
+    },
+    Rule {
+        name: "respell-operator",
+        rewrite: respell_operator,
+        #[cfg(test)]
+        matches: &[
+            |e| e.floor_div(e.input(&[9]), e.input(&[9])),
+            |e| e.op(Prelu, [e.input(&[4]), e.input(&[3, 4])]),
+            |e| e.op(ZerosLike, [e.typed(DType::U8, &[-1])]),
+            |e| {
+                Ok(e.multi(
+                    Unpack { count: 2, axis: 1 },
+                    [e.typed(DType::I64, &[-1, 2])],
+                )?[1])
+            },
+            |e| e.op(SegmentSum, [e.input(&[3, 2]), e.ints(&[1, 1, 4])]),
+            |e| {
+                e.op(
+                    ArgMax {
+                        output_type: DType::I16,
+                    },
+                    [e.input(&[5]), e.int(0)],
+                )
+            },
+            |e| e.op(Reverse, [e.input(&[2, 3, 4]), e.ints(&[0, -1])]),
+            |e| e.op(ScatterNd, [e.ints(&[1, 2]), e.input(&[]), e.ints(&[2, 3])]),
+            |e| {
+                e.op(
+                    OneHot { axis: -2 },
+                    [
+                        e.typed(DType::I32, &[4, 2]),
+                        e.int(3),
+                        e.input(&[]),
+                        e.input(&[]),
+                    ],
+                )
+            },
+            |e| e.sum(e.input(&[3]), &[], false),
+            |e| {
+                let (min, max, num_bits, narrow_range) = (-1.0, 1.5, 4, true);
+                e.op(
+                    FakeQuant {
+                        min,
+                        max,
+                        num_bits,
+                        narrow_range,
+                    },
+                    [e.input(&[30])],
+                )
+            },
+        ],
+        #[cfg(test)]
+        leaves: &[
+            |e| e.op(Reverse, [e.input(&[2, 3, 4]), e.ints(&[2, 1])]),
+            |e| e.op(SegmentSum, [e.input(&[3, 2]), e.ints(&[0, 1, 1])]),
+        ],
+    },
+];
+
+fn unfuse_activation(g: Matcher, node: Node) -> Option<Patch> {
+    require!(!g.is_bare(node) && g.is_plain(node));
+    require!(matches!(g.misfit(node)?, Misfit::Form(_) | Misfit::Type(_)));
+    let mut site = Site::of(g, node);
+    let separate: Op = match std::mem::take(site.op.activation_mut()?) {
+        Activation::Relu => Relu.into(),
+        Activation::ReluN1To1 => ReluN1To1.into(),
+        Activation::Relu6 => Relu6.into(),
+        Activation::Tanh => Tanh.into(),
+        Activation::None | Activation::SignBit => return None,
+    };
+    Patch::new(move |b| b.op(separate, [site.once(b, &site.operands)?]))
+}
+
+fn respell_operator(g: Matcher, node: Node) -> Option<Patch> {
+    let misfit = g.misfit(node)?;
+    let mut site = Site::of(g, node);
+    let (x, result) = (*site.operands.first()?, site.results.first()?.clone());
+    match (&site.op, misfit) {
+        // The kernel divides in float64, and fails on a zero divisor.
+        (Op::Binary(Binary::FloorDiv(_)), Misfit::Type(_)) if result.dtype.is_float() => {
+            Patch::new(move |b| b.floor(b.div(x, site.operands[1])?))
+        }
+        (Op::Generation(Generation::ZerosLike(_)), Misfit::Type(_)) if !result.is_quantized() => {
+            let zero = litesmith_tensor::Tensor::zeros(result.dtype, []).ok()?;
+            Patch::new(move |b| spread(b, b.constant(zero), &result.shape, &[x]))
+        }
+        (Op::Slicing(Slicing::Unpack(op)), Misfit::Type(_)) if result.dtype.bits() == 64 => {
+            let (count, axis) = (op.count, op.axis.into());
+            Patch::multi(move |b| {
+                let parts = b.multi(Split { count }, [b.int(axis), x])?.into_iter();
+                parts.map(|part| site.restore(b, part)).collect()
+            })
+        }
+        (Op::Layout(Layout::Squeeze(_)), Misfit::Rank(_)) => {
+            Patch::new(move |b| b.op(Reshape, [x, b.dims_value(&result.shape, &[x])?]))
+        }
+        (Op::Layout(Layout::BroadcastTo(_)), Misfit::Rank(_)) => Patch::new(move |b| {
+            let added: Vec<_> = (0..result.rank() - b.rank(x)).collect();
+            let x = b.expand_dims(x, &added)?;
+            let times = b.floor_div(site.operands[1], b.maximum(b.shape_of(x)?, 1.0)?)?;
+            b.op(Tile, [x, times])
+        }),
+        (Op::Indexing(Indexing::SparseToDense(_)), Misfit::Rank(_)) => {
+            Patch::new(move |b| sparse_to_dense(b, &site.operands))
+        }
+        (_, Misfit::Form(_)) => {
+            if let Some(reduce) = g.reduce(node) {
+                require!(reduce.axes.is_empty() && g.ty(x).quantization == result.quantization);
+                return Patch::forward(x);
+            }
+            if let Some(patch) = without_axes(&site, g) {
+                return Some(patch);
+            }
+            site.op = from_the_front(g, &site);
+            reformed(g, node, site)
+        }
+        _ => None,
+    }
+}
+
+/// An operator that has nothing to do, for want of axes or of other operands.
+fn without_axes(site: &Site, g: Matcher) -> Option<Patch> {
+    let source = match &site.op {
+        Op::Reduction(Reduction::AddN(_)) => site.operands[0],
+        Op::Reduction(op) if op.keep_dims().is_some() && g.rank(site.operands[0]) == 0 => {
+            site.operands[0]
+        }
+        _ if site.results[0].rank() > 0 => return None,
+        Op::Indexing(Indexing::DynamicUpdateSlice(_)) => site.operands[1],
+        Op::Layout(Layout::Transpose(_) | Layout::Tile(_) | Layout::BroadcastTo(_))
+        | Op::Bordering(_)
+        | Op::Slicing(Slicing::Slice(_)) => site.operands[0],
+        _ => return None,
+    };
+    require!(g.ty(source).quantization == site.results[0].quantization);
+    Patch::forward(source)
+}
+
+/// The operator with its axes counted from the front.
+fn from_the_front(g: Matcher, site: &Site) -> Op {
+    let front = |axis: i32, rank: usize| axis.rem_euclid(rank.max(1) as i32);
+    match &site.op {
+        Op::Indexing(Indexing::OneHot(op)) => OneHot {
+            axis: front(op.axis, site.results[0].rank()),
+        }
+        .into(),
+        Op::Layout(Layout::ReverseSequence(op)) => ReverseSequence {
+            sequence_axis: front(op.sequence_axis, g.rank(site.operands[0])),
+            batch_axis: front(op.batch_axis, g.rank(site.operands[0])),
+        }
+        .into(),
+        op => op.clone(),
+    }
+}
+
+fn reformed(g: Matcher, node: Node, site: Site) -> Option<Patch> {
+    let (x, result) = (site.operands[0], site.results[0].clone());
+    match site.op.clone() {
+        op if op != *g.op(node) => Patch::multi(move |b| site.again(b, &site.operands)),
+        Op::Layout(Layout::Reverse(_)) if g.ty(x).quantization == result.quantization => {
+            let mut axes = g.axes(site.operands[1], result.rank())?;
+            axes.sort_unstable();
+            axes.dedup();
+            Patch::new(move |b| {
+                let mut runs = axes.chunk_by(|a, b| a + 1 == *b);
+                runs.try_fold(x, |x, run| b.op(Reverse, [x, b.axes(run)]))
+            })
+        }
+        _ if !g.is_plain(node) => None,
+        Op::Binary(Binary::Prelu(_)) => Patch::new(move |b| {
+            b.add(
+                b.maximum(x, 0.0)?,
+                b.mul(b.minimum(x, 0.0)?, site.operands[1])?,
+            )
+        }),
+        Op::Generation(Generation::Range(_)) => {
+            Patch::new(move |b| site.once(b, &site.map_data(|bound| view(b, bound, &[]))?))
+        }
+        Op::Indexing(Indexing::ScatterNd(_)) => Patch::new(move |b| {
+            let listed = |position: usize| b.expand_dims(site.operands[position], &[0]);
+            site.once(b, &[listed(0)?, listed(1)?, site.operands[2]])
+        }),
+        Op::Indexing(Indexing::Where(_)) => {
+            Patch::new(move |b| b.slice(b.op(Where, [view(b, x, &[Dim::new(1)])?])?, 1, 0, 0))
+        }
+        Op::Reduction(op @ (Reduction::ArgMax(_) | Reduction::ArgMin(_))) => Patch::new(move |b| {
+            let output_type = DType::I32;
+            let op: Op = match op {
+                Reduction::ArgMax(_) => ArgMax { output_type }.into(),
+                _ => ArgMin { output_type }.into(),
+            };
+            b.cast(b.op(op, &site.operands)?, result.dtype)
+        }),
+        Op::Reduction(Reduction::SegmentSum(_)) => Patch::new(move |b| {
+            let ids = site.operands[1];
+            let last = b.maximum(b.reduce_max(ids, &[0], false)?, -1.0)?;
+            b.op(UnsortedSegmentSum, [x, ids, b.add(last, 1.0)?])
+        }),
+        Op::Conversion(Conversion::FakeQuant(op)) => Patch::new(move |b| fake_quant(b, &op, x)),
+        _ => None,
+    }
+}
+
+/// Rounds to levels that are shifted so that one of them is zero.
+fn fake_quant(b: &Builder, op: &FakeQuant, x: Value) -> Result<Value> {
+    let (first, last) = (f32::from(op.narrow_range), 2_f32.powi(op.num_bits) - 1.0);
+    let step = (op.max - op.min) / (last - first);
+    let zero = (first - op.min / step).clamp(first, last).round();
+    let [low, high] = [first, last].map(|level| f64::from((level - zero) * step));
+    let levels = b.mul(b.sub(b.clamp(x, low, high)?, low)?, f64::from(1.0 / step))?;
+    b.add(b.mul(b.floor(b.add(levels, 0.5)?)?, f64::from(step))?, low)
+}
+
+/// Places the values in a vector, by their row-major positions.
+fn sparse_to_dense(b: &Builder, operands: &[Value]) -> Result<Value> {
+    let (indices, shape) = (b.cast(operands[0], DType::I32)?, operands[1]);
+    let rank = b.shape(shape).count().size().unwrap_or(0);
+    let stride =
+        |axis: usize| b.reduce_prod(b.slice(shape, 0, axis + 1, rank - axis - 1)?, &[0], false);
+    let strides = b.pack(&(0..rank).map(stride).collect::<Result<Vec<_>>>()?, 0)?;
+    let positions = b.sum(b.mul(indices, strides)?, &[1], false)?;
+    let count = b.reduce_prod(shape, &[0], true)?;
+    let flat = b.op(
+        SparseToDense::default(),
+        [positions, count, operands[2], operands[3]],
+    )?;
+    b.op(Reshape, [flat, shape])
+}
