@@ -2,20 +2,45 @@
 //!
 //! Internal to litesmith: any release may change this crate.
 
+pub mod bits;
+pub mod colour;
+mod complex;
 mod convolution;
 mod detection;
+pub mod diagonals;
 mod einsum;
+pub mod elementary;
 mod erf;
+mod fake_quant;
+pub mod fourier;
+mod iteration;
+pub mod linear_algebra;
 mod normalization;
+mod philox;
 mod pooling;
+pub mod resampling;
+pub mod sampling;
+mod search;
+pub mod segments;
 mod sliding;
+mod soft_suppression;
+pub mod special;
+pub mod speech;
 mod suppression;
+mod windows;
 
+pub use complex::{Complex, conjugate};
 pub use convolution::{convolution, depthwise_filter, transposed_convolution};
 pub use detection::{Detections, decode_boxes};
 pub use einsum::einsum;
 pub use erf::{erf, erfc, polynomial};
+pub use fake_quant::fake_quant;
+pub use iteration::Scan;
 pub use normalization::{BatchNorm, along_axis};
+pub use philox::Philox;
 pub use pooling::{Pooling, pool};
+pub use search::{Side, search_sorted};
 pub use sliding::{Border, Channels, Sliding};
+pub use soft_suppression::{SoftSuppression, overlaps};
 pub use suppression::{Selected, Suppression, Ties, just_above};
+pub use windows::windows;

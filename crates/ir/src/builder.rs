@@ -1,6 +1,7 @@
 //! Adds operators to a graph, inferring their types and folding constants on the way.
 
 mod arithmetic;
+mod axes;
 mod contents;
 mod fold;
 mod layout;

@@ -35,3 +35,7 @@ pub const DECODED_GROWTH: usize = 64;
 
 /// How many times its stored size a sparse constant may take, beyond [`FOLDED_GROWTH`].
 pub const SPARSE_GROWTH: usize = 1000;
+
+/// The most elements in a table that the compiler computes, such as the roots of a Fourier
+/// transform.
+pub const TABLE: usize = 1 << 24;

@@ -63,6 +63,7 @@ impl Builder<'_> {
     binary! {
         add Add, sub Sub, mul Mul, div Div, floor_div FloorDiv, floor_mod FloorMod, pow Pow,
         maximum Maximum, minimum Minimum, squared_difference SquaredDifference, atan2 Atan2,
+        xor BitwiseXor, right_shift RightShift,
         and LogicalAnd, or LogicalOr, equal Equal, not_equal NotEqual,
         less Less, less_equal LessEqual, greater Greater, greater_equal GreaterEqual,
     }
@@ -75,6 +76,11 @@ impl Builder<'_> {
     /// A constant with no axes.
     pub fn scalar(&self, dtype: DType, number: f64) -> Result<Value> {
         Ok(self.constant(Tensor::from_f64s(dtype, [], &[number])?))
+    }
+
+    /// A constant with one axis.
+    pub fn vector(&self, dtype: DType, numbers: &[f64]) -> Result<Value> {
+        Ok(self.constant(Tensor::from_f64s(dtype, [numbers.len()], numbers)?))
     }
 
     fn pair(&self, left: Argument, right: Argument) -> Result<[Value; 2]> {
@@ -113,6 +119,27 @@ impl Builder<'_> {
             true => Ok(input),
             false => self.op(Cast { to }, [input]),
         }
+    }
+
+    /// Reads the same bytes as an element type, unless the value has it.
+    pub fn bitcast(&self, input: Value, to: DType) -> Result<Value> {
+        match self.dtype(input) == to {
+            true => Ok(input),
+            false => self.op(Bitcast { to }, [input]),
+        }
+    }
+
+    /// Whether each element lies between two bounds, both included.
+    pub fn within(
+        &self,
+        input: Value,
+        low: impl Into<Argument>,
+        high: impl Into<Argument>,
+    ) -> Result<Value> {
+        self.and(
+            self.greater_equal(input, low)?,
+            self.less_equal(input, high)?,
+        )
     }
 
     /// Multiplies matrices. Leading axes broadcast.

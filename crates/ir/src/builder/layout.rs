@@ -194,10 +194,12 @@ impl Builder<'_> {
 
     /// The int32 numbers from 0 up to a size, which may be read from one of `near`.
     pub fn iota(&self, size: &Dim, near: &[Value]) -> Result<Value> {
-        self.op(
-            Range,
-            [self.int(0), self.dim_value(size, near)?, self.int(1)],
-        )
+        self.count_to(self.dim_value(size, near)?)
+    }
+
+    /// The int32 numbers from 0 up to an int32 scalar.
+    pub fn count_to(&self, limit: Value) -> Result<Value> {
+        self.op(Range, [self.int(0), limit, self.int(1)])
     }
 
     /// Slices along an axis, by index.

@@ -82,6 +82,33 @@ impl Builder<'_> {
         Ok(sum.unwrap_or_else(|| self.int(0)))
     }
 
+    /// `dim` as a scalar of any numeric type, found as [`Builder::dims_value`] says.
+    pub fn dim_as(&self, dtype: DType, dim: &Dim, near: &[Value]) -> Result<Value> {
+        self.cast(self.dim_value(dim, near)?, dtype)
+    }
+
+    /// The sizes that a small integer tensor holds. Each that data decides gets a symbol.
+    pub fn sizes_in(&self, value: Value) -> Result<Vec<Dim>> {
+        let known = self.graph().known(value).and_then(|known| known.elements());
+        let known = known.ok_or_else(|| fault!("{} is no list of sizes", self.ty(value)))?;
+        let size = |(position, size): (usize, Option<Dim>)| match size {
+            Some(size) if size.bounds().1 < 0 => Err(fault!("a size cannot be {size}")),
+            Some(size) => Ok(size),
+            None => {
+                let list = self.flatten(self.cast(value, DType::I32)?)?;
+                let numbers = self.count_to(self.at(list, 0, position)?)?;
+                Ok(self.shape(numbers)[0].clone())
+            }
+        };
+        known.into_iter().enumerate().map(size).collect()
+    }
+
+    /// The `N` sizes that an integer tensor holds, as [`Builder::sizes_in`] finds them.
+    pub fn sizes<const N: usize>(&self, value: Value) -> Result<[Dim; N]> {
+        let sizes = self.sizes_in(value)?.try_into();
+        sizes.map_err(|_| fault!("{} must hold {N} sizes", self.ty(value)))
+    }
+
     fn atom_value(&self, atom: &Atom, near: &[Value]) -> Result<Value> {
         let value = |dim| self.dim_value(dim, near);
         match atom {
