@@ -18,6 +18,7 @@ CASES = [
     pytest.param(family, case, id=f"{family.name}/{case.name}")
     for family in sorted(RECORDED.iterdir())
     for case in Case.read_index(family)
+    if not case.kept
 ]
 
 

@@ -6,6 +6,7 @@
 #[macro_use]
 mod declare;
 mod attribute;
+mod dtype_code;
 mod kernel;
 mod spec;
 mod version;
@@ -33,6 +34,7 @@ mod window;
 use std::fmt;
 
 pub use attribute::*;
+pub use dtype_code::{coded_dtype, dtype_code};
 pub use kernel::{Kernel, Misfit};
 pub use spec::*;
 pub use version::{Release, Version};

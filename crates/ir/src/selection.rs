@@ -1,6 +1,8 @@
 //! Which part of a source model the user asked for.
 
-use crate::Located;
+use rustc_hash::FxHashMap;
+
+use crate::{Fault, Location};
 
 /// Which part of a source model to read. Each empty list means the model's own default.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -27,5 +29,12 @@ pub struct Allowed {
     /// Those that the application registers.
     pub custom: bool,
     /// Nodes that must become one of those, because LiteRT refuses the builtins that they give.
-    pub refused: Vec<Located>,
+    pub refused: FxHashMap<Location, Fault>,
+}
+
+impl Allowed {
+    /// Whether there is any way to leave an operator to the runtime.
+    pub fn any(&self) -> bool {
+        self.flex || self.custom
+    }
 }

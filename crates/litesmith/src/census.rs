@@ -54,7 +54,7 @@ pub enum Granularity {
     PerBlock,
 }
 
-fn nodes(model: &Model) -> impl Iterator<Item = (&Graph, Node)> {
+pub(crate) fn nodes(model: &Model) -> impl Iterator<Item = (&Graph, Node)> {
     model.graphs().flat_map(|graph| {
         let nodes = graph.walk(graph.body()).into_iter();
         nodes.map(move |node| (graph, node))

@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use crate::destination::{Destination, check_distinct};
 use crate::error::Result;
+use crate::fallback::with_fallbacks;
 use crate::source::{IN_MEMORY, Source};
 use crate::{Format, Options, Signature, explain};
 
@@ -43,7 +44,12 @@ pub fn convert_to_bytes(source: impl AsRef<Path>, options: &Options) -> Result<C
 
 /// Reads a model, optimizes it, and leaves only operators that LiteRT has.
 pub(crate) fn compile(source: &Source, options: &Options) -> Result<Model> {
-    let mut model = source.read(&options.selection)?;
+    with_fallbacks(&options.selection, |selection| {
+        optimize(source.read(selection)?, options)
+    })
+}
+
+fn optimize(mut model: Model, options: &Options) -> Result<Model> {
     let settings = Settings {
         disabled: options.disabled.clone(),
         ..Settings::default()

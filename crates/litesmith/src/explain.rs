@@ -10,6 +10,7 @@ use litesmith_tensorflow::Flaw;
 use crate::error::{Error, ErrorKind, quoted};
 
 const CUT: &str = "cut that part off with --input or --output, and do its work in the application";
+const KEEP: &str = "cut that part off with --input or --output, or leave it to the runtime with --allow-flex or --allow-custom";
 
 /// An error from text whose first line is the message, and whose other lines are details.
 fn from_lines(kind: ErrorKind, text: impl Display) -> Error {
@@ -75,11 +76,11 @@ fn lowering(error: litesmith_lower::Error) -> Error {
     let litesmith_lower::Error::Nodes(problems) = &error else {
         return from_lines(ErrorKind::Options, error);
     };
-    let heading = match problems.unsupported.is_empty() {
-        true => "the model cannot be converted\n",
-        false => "",
+    let (heading, help) = match problems.unsupported.is_empty() {
+        true => ("the model cannot be converted\n", CUT),
+        false => ("", KEEP),
     };
-    from_lines(ErrorKind::Unsupported, format!("{heading}{problems}")).with_help(CUT)
+    from_lines(ErrorKind::Unsupported, format!("{heading}{problems}")).with_help(help)
 }
 
 pub(crate) fn compiling(error: litesmith_optimize::Error) -> Error {
@@ -98,7 +99,7 @@ pub(crate) fn compiling(error: litesmith_optimize::Error) -> Error {
 pub(crate) fn writing(error: litesmith_tflite::Error, path: &Path) -> Error {
     match error {
         litesmith_tflite::Error::Io(cause) => Error::io("write", path, cause),
-        _ => from_lines(ErrorKind::Unsupported, error).with_help(CUT),
+        _ => from_lines(ErrorKind::Unsupported, error).with_help(KEEP),
     }
 }
 

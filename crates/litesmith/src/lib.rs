@@ -25,6 +25,7 @@ mod convert;
 mod destination;
 mod error;
 mod explain;
+mod fallback;
 mod inspect;
 mod options;
 mod runner;

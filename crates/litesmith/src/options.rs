@@ -57,6 +57,20 @@ impl Options {
         self
     }
 
+    /// Keeps what LiteRT's builtins cannot do as TensorFlow's own operators. The file then needs
+    /// the Flex delegate.
+    pub fn allow_flex(mut self, allow: bool) -> Self {
+        self.selection.allowed.flex = allow;
+        self
+    }
+
+    /// Keeps what LiteRT's builtins cannot do, and functions that are marked as custom operators,
+    /// as operators that the application must register.
+    pub fn allow_custom(mut self, allow: bool) -> Self {
+        self.selection.allowed.custom = allow;
+        self
+    }
+
     /// Switches off the rewrite of this name.
     pub fn disable(mut self, rule: impl Into<String>) -> Self {
         self.disabled.push(rule.into());

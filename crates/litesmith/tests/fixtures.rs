@@ -23,10 +23,13 @@ struct Case {
     inputs: Vec<String>,
     outputs: Vec<String>,
     input_shapes: BTreeMap<String, Vec<Option<usize>>>,
+    allow_flex: bool,
+    allow_custom: bool,
     tolerance: f64,
     elementwise: bool,
     operators: BTreeMap<String, usize>,
     refused: Option<String>,
+    kept: Vec<serde_json::Value>,
 }
 
 macro_rules! require {
@@ -43,6 +46,8 @@ impl Case {
         let options = self.tags.iter().fold(Options::new(), Options::tag);
         let options = self.inputs.iter().fold(options, Options::input);
         let options = self.outputs.iter().fold(options, Options::output);
+        let options = options.allow_flex(self.allow_flex);
+        let options = options.allow_custom(self.allow_custom);
         let fix = |options: Options, (name, shape)| options.input_shape(name, shape);
         self.input_shapes.clone().into_iter().fold(options, fix)
     }
@@ -58,8 +63,13 @@ impl Case {
             return Ok(());
         }
         let converted = converted?;
-        self.check_calls(family, Runner::from_bytes(converted.bytes)?)?;
+        if self.kept.is_empty() {
+            self.check_calls(family, Runner::from_bytes(converted.bytes)?)?;
+        }
         let found = converted.summary.operators;
+        for code in self.kept.iter().filter_map(|kept| kept["code"].as_str()) {
+            require!(found.contains_key(code), "expected {code} among {found:?}");
+        }
         for (name, &count) in &self.operators {
             let fits = found.get(name).copied().unwrap_or(0) == count;
             require!(fits, "expected {count} {name} among {found:?}");

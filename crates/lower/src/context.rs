@@ -9,6 +9,7 @@ use litesmith_tensor::{Storage, limits};
 
 use crate::driver::Driver;
 use crate::failure::Problem;
+use crate::fallback::require_ranks;
 use crate::source::{Attribute, FromAttribute, Function, FunctionId, Node};
 use crate::{Item, Lowering};
 
@@ -98,6 +99,11 @@ impl<'a, 'g> Context<'a, 'g> {
     /// The source node. Reading an attribute through it does not count as consuming it.
     pub fn node(&self) -> &'a Node {
         self.node
+    }
+
+    /// The node's place in the source.
+    pub fn location(&self) -> &Location {
+        &self.location
     }
 
     /// Whether anything needs the result at this position.
@@ -235,9 +241,8 @@ impl<'a, 'g> Context<'a, 'g> {
         let mut items = Vec::new();
         let depth = self.driver.regions.replace(self.driver.regions.get() + 1);
         let region = self.region(parameters, |parameters| {
-            body(parameters)
-                .map(|made| items = made)
-                .map(|()| Vec::new())
+            items = body(parameters)?;
+            require_ranks(self, &items).map(|()| Vec::new())
         });
         self.driver.regions.set(depth);
         Ok((region?, items))

@@ -21,7 +21,7 @@ pub(crate) struct Driver<'a> {
     pub(crate) findings: RefCell<Findings>,
     /// How many branches and loops enclose what is being lowered.
     pub(crate) regions: Cell<usize>,
-    table: &'a Table,
+    pub(crate) table: &'a Table,
     /// The functions that are being lowered, outermost first.
     calls: RefCell<Vec<FunctionId>>,
     /// How many more nodes may be visited.
@@ -182,6 +182,12 @@ impl<'a> Driver<'a> {
 
         let mut causes: Vec<_> = context.inputs.iter().filter_map(Item::failure).collect();
         let problem = match lowering {
+            None if context.allowed().any() && causes.is_empty() => match context.keep(None) {
+                Ok(results) => return Outcome::Results(results),
+                Err(fault) => Some(context.problem(fault)),
+            },
+            // It might have been kept, had its inputs not failed.
+            None if context.allowed().any() => None,
             None => {
                 causes.extend(self.survey(&context, node));
                 let operand = context.inputs.iter().find_map(Item::value);
@@ -192,7 +198,7 @@ impl<'a> Driver<'a> {
                 })
             }
             Some(_) if tolerance == Tolerance::None && !causes.is_empty() => None,
-            Some(lowering) => match context.apply(lowering, self.table.harmless) {
+            Some(lowering) => match context.apply_or_keep(lowering) {
                 Ok(results) => return Outcome::Results(results),
                 // It may have tripped over an input that had failed.
                 Err(_) if !causes.is_empty() => None,

@@ -1,10 +1,10 @@
 //! A format's operators, each with the function that lowers it.
 
-use litesmith_ir::{Result, Value};
+use litesmith_ir::{Allowed, Result, Value};
 use rustc_hash::FxHashMap;
 
 use crate::source::Node;
-use crate::{Context, Item};
+use crate::{Context, Item, Keep};
 
 /// How one source operator becomes core operators.
 #[derive(Clone, Copy)]
@@ -14,6 +14,7 @@ pub struct Lowering {
     function: Function,
     pub(crate) harmless: &'static [&'static str],
     pub(crate) tolerance: Tolerance,
+    pub(crate) takes_any_rank: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -39,6 +40,7 @@ impl Lowering {
             function,
             harmless: &[],
             tolerance: Tolerance::None,
+            takes_any_rank: false,
         }
     }
 
@@ -81,6 +83,18 @@ impl Lowering {
         }
     }
 
+    /// Is called even with inputs of unknown rank, because it only passes them on.
+    pub const fn on_any_rank(self) -> Self {
+        Self {
+            takes_any_rank: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn gives_tensors(&self) -> bool {
+        !matches!(self.function, Function::General(_))
+    }
+
     /// The source operator's name.
     pub fn operator(&self) -> &'static str {
         self.operator
@@ -99,6 +113,8 @@ impl Lowering {
 pub struct Table {
     lowerings: FxHashMap<(&'static str, &'static str), &'static Lowering>,
     pub(crate) harmless: &'static [&'static str],
+    pub(crate) allowed: Allowed,
+    pub(crate) keep: Option<Box<Keep>>,
 }
 
 impl Table {
@@ -109,6 +125,18 @@ impl Table {
         Self {
             lowerings: lowerings.collect(),
             harmless,
+            allowed: Allowed::default(),
+            keep: None,
+        }
+    }
+
+    /// Lets `keep` leave to the runtime what cannot be lowered, as far as that is `allowed`.
+    pub fn keeping(self, allowed: Allowed, keep: Box<Keep>) -> Self {
+        let keep = Some(keep);
+        Self {
+            allowed,
+            keep,
+            ..self
         }
     }
 

@@ -81,6 +81,7 @@ const PASSES: &[Pass] = &[
     optimize("delegate", &[delegation::RULES]),
     legalize("legalize", legalize::KERNELS),
     function("close", passes::close_regions),
+    function("schedule", passes::group_flex_operators),
 ];
 
 /// Which pass must run before which, and why.
@@ -111,6 +112,7 @@ const ORDER: &[(&str, &str, &str)] = &[
         "close",
         "a rule may read a size from outside a region",
     ),
+    ("legalize", "schedule", "a new operator may split a group"),
 ];
 
 impl Pass {

@@ -18,6 +18,12 @@ pub struct Arguments {
     destination: Option<PathBuf>,
     #[command(flatten)]
     selection: Selection,
+    /// Keep what has no builtin as TensorFlow's own operators, which need the Flex delegate
+    #[arg(long)]
+    allow_flex: bool,
+    /// Keep what has no builtin, and marked functions, as operators that the application registers
+    #[arg(long)]
+    allow_custom: bool,
     /// Switch off the rewrite of this name; repeatable
     #[arg(long = "disable", value_name = "RULE")]
     disabled: Vec<String>,
@@ -34,6 +40,8 @@ pub fn run(arguments: Arguments) -> Result<Converted> {
     let model = &arguments.selection.model;
     let destination = arguments.destination.unwrap_or_else(|| named_after(model));
     let options = arguments.selection.options();
+    let options = options.allow_flex(arguments.allow_flex);
+    let options = options.allow_custom(arguments.allow_custom);
     let options = arguments.disabled.iter().fold(options, Options::disable);
     Ok(Converted {
         summary: litesmith::convert(model, &destination, &options)?,

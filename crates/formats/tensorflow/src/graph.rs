@@ -4,6 +4,7 @@ use litesmith_tensor::{Bytes, Storage};
 use rustc_hash::FxHashMap;
 
 use crate::Flaw;
+use crate::definitions::Definitions;
 use crate::proto::{AttrValue, FunctionHeading, GraphDef, NodeDef, decode};
 
 pub(crate) struct Graph {
@@ -15,6 +16,7 @@ pub(crate) struct Graph {
     /// Functions stay encoded until they are called.
     pub(crate) library: FxHashMap<String, Bytes>,
     pub(crate) producer: u32,
+    pub(crate) definitions: Definitions,
     positions: FxHashMap<String, usize>,
 }
 
@@ -49,6 +51,7 @@ impl Graph {
             encoded: graph.node,
             library,
             producer: graph.versions.unwrap_or_default().producer.max(0) as u32,
+            definitions: Definitions::default(),
             positions,
         })
     }

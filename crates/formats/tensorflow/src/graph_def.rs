@@ -61,7 +61,7 @@ pub fn read_graph_def(
     let interface = interface.narrowed(&graph, selection, folder)?;
     let mut program = interface.program(&graph, initializers.collect())?;
     program.fix_input_shapes(selection)?;
-    lower::lower(&program, folder)
+    lower::lower(&program, graph.definitions, &selection.allowed, folder)
 }
 
 /// Finds the likely inputs and outputs of a GraphDef, and counts its operators.

@@ -154,7 +154,13 @@ fn inferred_type(graph: &Graph, port: Port, folder: Folder) -> Option<(DType, Pa
         let name = graph.name(port);
         above.inputs.push((Input { name, dtype, shape }, port));
     }
-    let model = lower::lower(&above.program(graph, Vec::new()).ok()?, folder).ok()?;
+    let model = lower::lower(
+        &above.program(graph, Vec::new()).ok()?,
+        Default::default(),
+        &Default::default(),
+        folder,
+    )
+    .ok()?;
     let graph = &model.entries.first()?.graph;
     let ty = graph.ty(*graph.outputs().first()?);
     Some((

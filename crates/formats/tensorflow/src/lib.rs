@@ -3,6 +3,7 @@
 //! Internal to litesmith: any release may change this crate.
 
 mod checkpoint;
+mod definitions;
 mod directory;
 mod error;
 mod graph;

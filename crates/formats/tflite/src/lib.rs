@@ -13,4 +13,4 @@ mod write;
 
 pub use error::Error;
 pub use read::{is_tflite, read};
-pub use write::{INITIALIZER_CALL, Written, write};
+pub use write::{INITIALIZER_CALL, Written, refusals, write};

@@ -1,7 +1,7 @@
 //! The numbers that the format gives to fields and to element types.
 
 use litesmith_ir::ops::Options;
-use litesmith_tensor::DType;
+pub use litesmith_ir::ops::{coded_dtype as dtype, dtype_code};
 
 pub const IDENTIFIER: &str = "TFL3";
 pub const VERSION: u32 = 3;
@@ -22,24 +22,6 @@ pub const BUFFER_LOCATION: &str = "buffer_location";
 pub const MEMORY_PLAN: &str = "OfflineMemoryAllocation";
 /// How many integers precede the offsets: a version, and the counts of subgraphs and tensors.
 pub const MEMORY_PLAN_HEADER: usize = 3;
-
-/// The element types, in the order of their codes.
-const DTYPES: [DType; 23] = {
-    use DType::*;
-    [
-        F32, F16, I32, U8, I64, String, Bool, I16, C64, I8, F64, C128, U64, Resource, Variant, U32,
-        U16, I4, BF16, I2, U4, F8E4M3, F8E5M2,
-    ]
-};
-
-pub fn dtype(code: u8) -> Option<DType> {
-    DTYPES.get(usize::from(code)).copied()
-}
-
-pub fn dtype_code(dtype: DType) -> u8 {
-    let code = DTYPES.iter().position(|&known| known == dtype);
-    code.expect("the format has every element type") as u8
-}
 
 /// Declares a module for each table, with the slot of each field that is read or written.
 macro_rules! tables {

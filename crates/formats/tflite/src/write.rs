@@ -10,7 +10,7 @@ mod subgraph;
 use std::collections::BTreeMap;
 use std::io::{Seek, Write};
 
-use litesmith_ir::{Model, Op};
+use litesmith_ir::{Located, Model, Op};
 
 use crate::Error;
 
@@ -34,6 +34,14 @@ pub struct Written {
 /// The same model gives the same bytes. Only one constant is in memory at a time.
 pub fn write(model: &Model, output: impl Write + Seek) -> Result<Written, Error> {
     write_within(model, output, FLATBUFFER_LIMIT)
+}
+
+/// The operators that LiteRT would not run, for which [`write`] refuses a model.
+pub fn refusals(model: &Model) -> Vec<Located> {
+    match plan::plan(model) {
+        Err(Error::Refused(refused)) => refused,
+        _ => Vec::new(),
+    }
 }
 
 /// As [`write`], with the constants behind the flatbuffer if it would pass `limit` bytes.

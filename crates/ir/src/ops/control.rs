@@ -52,3 +52,13 @@ operators! {
         tflite: builtin(32, "CUSTOM"),
     }
 }
+
+impl Custom {
+    /// What the code of one of TensorFlow's own operators starts with.
+    pub const FLEX_PREFIX: &str = "Flex";
+
+    /// Whether it is one of TensorFlow's own operators, which the Flex delegate runs.
+    pub fn is_flex(&self) -> bool {
+        self.code.starts_with(Self::FLEX_PREFIX)
+    }
+}

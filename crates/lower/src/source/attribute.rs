@@ -33,7 +33,7 @@ pub enum Attribute {
 
 impl Attribute {
     /// The functions that this attribute names.
-    pub(super) fn functions(&self) -> impl Iterator<Item = FunctionId> {
+    pub fn functions(&self) -> impl Iterator<Item = FunctionId> {
         let values = match self {
             Self::List(values) => values,
             value => std::slice::from_ref(value),

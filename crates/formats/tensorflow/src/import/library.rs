@@ -4,20 +4,21 @@ use litesmith_lower::source::{Draft, Operand};
 use litesmith_tensor::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::{Importer, results};
+use super::Importer;
 use crate::Flaw;
-use crate::graph::split_reference;
-use crate::proto::{FunctionDef, NodeDef, decode};
+use crate::graph::{Graph, split_reference};
+use crate::proto::{FunctionDef, NodeDef, OpDef, decode};
 
 impl Importer<'_> {
     pub(super) fn library_function(&mut self, encoded: &Bytes) -> Result<Draft, Flaw> {
         let function: FunctionDef = decode(encoded)?;
-        let signature = function.signature.unwrap_or_default();
+        let unsigned = OpDef::default();
+        let signature = function.signature.as_ref().unwrap_or(&unsigned);
         let definitions = function.node_def.iter().map(decode);
         let definitions: Vec<NodeDef> = definitions.collect::<Result<_, _>>()?;
         let scope = Scope {
             function: &signature.name,
-            library: &self.graph.library,
+            graph: self.graph,
             definitions: &definitions,
             nodes: definitions
                 .iter()
@@ -62,14 +63,14 @@ impl Importer<'_> {
             // Older functions list no effects: all their nodes run.
             draft.effects.extend(0..draft.nodes.len());
         }
-        Ok(draft)
+        self.marked(&function, draft)
     }
 }
 
 /// The names within a function.
 struct Scope<'a> {
     function: &'a str,
-    library: &'a FxHashMap<String, Bytes>,
+    graph: &'a Graph,
     definitions: &'a [NodeDef],
     nodes: FxHashMap<&'a str, usize>,
     parameters: FxHashMap<&'a str, usize>,
@@ -92,7 +93,7 @@ impl Scope<'_> {
         };
         let node = self.node(name)?;
         let operator = &self.definitions[node].op;
-        let first = match self.library.get(operator) {
+        let first = match self.graph.library.get(operator) {
             Some(callee) => {
                 let signature = decode::<FunctionDef>(callee)?.signature.unwrap_or_default();
                 signature
@@ -100,7 +101,7 @@ impl Scope<'_> {
                     .iter()
                     .position(|output| output.name == result)
             }
-            None => results::position(operator, result),
+            None => (self.graph.definitions).position(&self.definitions[node], result),
         };
         let index = first.ok_or_else(|| self.lacks(reference))? + offset;
         Ok(Operand::Result { node, index })

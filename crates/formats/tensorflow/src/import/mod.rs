@@ -2,7 +2,7 @@
 
 mod attributes;
 mod library;
-mod results;
+mod marks;
 
 use litesmith_lower::source::{Attribute, Draft, Function, FunctionId, Node, Operand};
 use litesmith_tensor::Bytes;

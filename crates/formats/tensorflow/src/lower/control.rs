@@ -1,13 +1,13 @@
 //! Calls, branches and loops.
 
-use litesmith_lower::source::{Attribute, FunctionId};
+use litesmith_lower::source::FunctionId;
 use litesmith_tensor::{Tensor, limits};
 
 use super::prelude::*;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
-    structured("PartitionedCall", call),
-    structured("StatefulPartitionedCall", call),
+    structured("PartitionedCall", call).on_any_rank(),
+    structured("StatefulPartitionedCall", call).on_any_rank(),
     structured("TPUPartitionedCall", call_on_tpu),
     Lowering::general("BatchFunction", call)
         .ignoring(BATCHING)
@@ -68,30 +68,15 @@ const BATCHING: &[&str] = &[
 ];
 
 fn call(cx: &Context) -> Result<Vec<Item>> {
-    inline(cx, cx.attribute("f")?, cx.items())
+    cx.call(cx.attribute("f")?, cx.items())
 }
 
 /// The last input picks a device.
 fn call_on_tpu(cx: &Context) -> Result<Vec<Item>> {
-    inline(
-        cx,
+    cx.call(
         cx.attribute("f")?,
         &cx.items()[..cx.items().len().saturating_sub(1)],
     )
-}
-
-fn inline(cx: &Context, function: FunctionId, arguments: &[Item]) -> Result<Vec<Item>> {
-    const DUMMY: &str = "TFLite_Detection_PostProcess";
-    let marks_dummy = |(key, value): &(String, Attribute)| {
-        key == "_implements"
-            && matches!(value, Attribute::Text(text) if String::from_utf8_lossy(text).contains(DUMMY))
-    };
-    let is_dummy = cx.function(function).attributes.iter().any(marks_dummy);
-    ensure!(
-        !is_dummy,
-        "the function stands for {DUMMY}, which is not supported"
-    );
-    cx.call(function, arguments)
 }
 
 /// A scalar is true unless it is zero or an empty string, and any other tensor unless it is empty.
@@ -115,7 +100,7 @@ fn condition(cx: &Context, test: &dyn Fn(Value) -> Result<Value>) -> Result<Item
 fn branch(cx: &Context) -> Result<Vec<Item>> {
     let (then, otherwise) = (cx.attribute("then_branch")?, cx.attribute("else_branch")?);
     let condition = condition(cx, &|value| truth(cx, value))?;
-    let run = |function| inline(cx, function, &cx.items()[1..]);
+    let run = |function| cx.call(function, &cx.items()[1..]);
     cx.branch(&condition, &|| run(then), &|| run(otherwise))
 }
 
@@ -135,7 +120,7 @@ fn case(cx: &Context) -> Result<Vec<Item>> {
 /// Picks among `branches`, of which the first has the number `first`.
 fn bisect(cx: &Context, index: &Item, first: usize, branches: &[FunctionId]) -> Result<Vec<Item>> {
     if let [only] = branches {
-        return inline(cx, *only, &cx.items()[1..]);
+        return cx.call(*only, &cx.items()[1..]);
     }
     let (low, high) = branches.split_at(branches.len() / 2);
     let middle = first + low.len();

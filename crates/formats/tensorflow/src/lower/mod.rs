@@ -1,15 +1,16 @@
 //! TensorFlow's operators, each lowered to core operators by a small function in its family's table.
-//!
-//! An operator with several named results must also be listed in `import/results.rs`.
 
 mod arithmetic;
 mod control;
 mod convolution;
+mod detection;
 mod image;
 mod indexing;
+mod kept;
 mod layout;
 mod list;
 mod lookup;
+pub(crate) mod marks;
 mod matrix;
 mod normalization;
 mod passing;
@@ -20,22 +21,26 @@ mod stacked;
 mod variable;
 mod vocabulary;
 
-use litesmith_ir::{Folder, Model};
+use litesmith_ir::{Allowed, Folder, Model};
 use litesmith_lower::source::Program;
-use litesmith_lower::{Lowering, Table};
+use litesmith_lower::{Context, Lowering, Table};
 
+pub(crate) use self::kept::{RESULT_SHAPES, RESULT_TYPES};
 pub(crate) use self::variable::STORED_VALUE;
 use crate::Error;
+use crate::definitions::Definitions;
 
 const FAMILIES: &[&[Lowering]] = &[
     arithmetic::LOWERINGS,
     control::LOWERINGS,
     convolution::LOWERINGS,
+    detection::LOWERINGS,
     image::LOWERINGS,
     indexing::LOWERINGS,
     layout::LOWERINGS,
     list::LOWERINGS,
     lookup::LOWERINGS,
+    marks::LOWERINGS,
     matrix::LOWERINGS,
     normalization::LOWERINGS,
     passing::LOWERINGS,
@@ -59,8 +64,14 @@ const INPUT_DESCRIPTIONS: &[&str] = &[
     "Tshape",
 ];
 
-pub(crate) fn lower(program: &Program, folder: Folder) -> Result<Model, Error> {
-    let table = Table::new(FAMILIES, INPUT_DESCRIPTIONS);
+pub(crate) fn lower(
+    program: &Program,
+    definitions: Definitions,
+    allowed: &Allowed,
+    folder: Folder,
+) -> Result<Model, Error> {
+    let keep = move |cx: &Context, types| kept::keep(cx, &definitions, types);
+    let table = Table::new(FAMILIES, INPUT_DESCRIPTIONS).keeping(allowed.clone(), Box::new(keep));
     Ok(litesmith_lower::lower(program, &table, folder)?)
 }
 
@@ -71,6 +82,7 @@ pub fn operators() -> Vec<&'static str> {
         .copied()
         .flatten()
         .map(Lowering::operator)
+        .filter(|&name| name != marks::MARKED)
         .collect();
     names.sort_unstable();
     names

@@ -12,25 +12,32 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("PlaceholderV2", unfed),
     Lowering::general("PlaceholderWithDefault", copy).ignoring(&["dtype", "shape", "type"]),
     Lowering::general("NoOp", |_| Ok(Vec::new())),
-    Lowering::general("Identity", copy),
-    Lowering::general("IdentityN", copy).despite_failures(),
+    Lowering::general("Identity", copy).on_any_rank(),
+    Lowering::general("IdentityN", copy)
+        .on_any_rank()
+        .despite_failures(),
     Lowering::general("RefIdentity", |cx| Ok(cx.items().to_vec())),
     Lowering::general("Snapshot", copy),
     Lowering::general("DeepCopy", copy),
-    Lowering::general("StopGradient", copy),
+    Lowering::general("StopGradient", copy).on_any_rank(),
     Lowering::general("PreventGradient", copy).ignoring(&["message"]),
     Lowering::general("GuaranteeConst", copy),
-    Lowering::general("_Retval", copy).ignoring(&["index"]),
-    Lowering::single("EnsureShape", ensure_shape),
+    Lowering::general("_Retval", copy)
+        .on_any_rank()
+        .ignoring(&["index"]),
+    Lowering::single("EnsureShape", ensure_shape).on_any_rank(),
     Lowering::single("CheckNumerics", check_numerics).ignoring(&["message"]),
     Lowering::single("CheckNumericsV2", check_numerics).ignoring(&["message"]),
     Lowering::general("Assert", assert)
+        .on_any_rank()
         .ignoring(&["summarize"])
         .despite_failures(),
     Lowering::general("Print", print)
+        .on_any_rank()
         .ignoring(&["U", "message", "first_n", "summarize"])
         .despite_failures(),
     Lowering::general("PrintV2", print)
+        .on_any_rank()
         .ignoring(&["output_stream", "end"])
         .despite_failures(),
     Lowering::general("XlaSharding", copy).ignoring(&["sharding", "unspecified_dims"]),
@@ -88,6 +95,12 @@ pub(super) fn dereferenced(cx: &Context, item: &Item) -> Result<Item> {
 
 fn ensure_shape(cx: &Context) -> Result<Value> {
     let ([input], stated): (_, PartialShape) = (cx.operands()?, cx.attribute("shape")?);
+    if !cx.ty(input).ranked {
+        // Only the runtime's operators give such a value, and their results are as declared.
+        let ty = super::kept::narrowed(cx, cx.ty(input), stated);
+        cx.graph_mut().set_type(input, ty);
+        return Ok(input);
+    }
     let known = PartialShape(Some(cx.shape(input).iter().map(Dim::size).collect()));
     let merged = known.merge(&stated);
     let merged = merged.ok_or_else(|| fault!("{} does not have shape {stated}", cx.ty(input)))?;

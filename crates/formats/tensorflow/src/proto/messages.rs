@@ -47,6 +47,7 @@ messages! {
     }
     NameAttrList {
         1 name: String = [string];
+        2 attr: Vec<AttrEntry> = [message, repeated];
     }
     TensorShapeProto {
         2 dim: Vec<Dimension> = [message, repeated];
@@ -90,8 +91,23 @@ messages! {
     OpDef {
         1 name: String = [string];
         2 input_arg: Vec<Named> = [message, repeated];
-        3 output_arg: Vec<Named> = [message, repeated];
+        3 output_arg: Vec<ArgDef> = [message, repeated];
+        4 attr: Vec<AttrDef> = [message, repeated];
         17 is_stateful: bool = [bool];
+    }
+    ArgDef {
+        1 name: String = [string];
+        3 r#type: i32 = [int32];
+        4 type_attr: String = [string];
+        5 number_attr: String = [string];
+        6 type_list_attr: String = [string];
+    }
+    AttrDef {
+        1 name: String = [string];
+        3 default_value: Option<Bytes> = [bytes = "bytes", optional] of AttrValue;
+    }
+    OpList {
+        1 op: Vec<Bytes> = [bytes = "bytes", repeated] of OpDef;
     }
     Named {
         1 name: String = [string];
@@ -114,6 +130,7 @@ messages! {
         7 object_graph_def: Bytes = [bytes = "bytes"] of SavedObjectGraph;
     }
     MetaInfoDef {
+        2 stripped_op_list: Option<OpList> = [message, optional];
         4 tags: Vec<String> = [string, repeated];
     }
     SaverDef {

@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 
 use self::assets::Assets;
 use crate::checkpoint::Checkpoint;
+use crate::definitions::Definitions;
 use crate::directory::{self, Directory};
 use crate::graph::Graph;
 use crate::import::{Cut, Importer};
@@ -34,11 +35,12 @@ pub fn read_saved_model(
     };
     let directory = Directory(directory.to_owned());
     let file = directory::map(&path)?;
-    let program = program(&file, &directory, selection, folder).map_err(|error| match error {
-        Error::Graph(flaw) => flaw.in_file(path),
-        error => error,
-    })?;
-    lower::lower(&program, folder)
+    let (program, definitions) =
+        program(&file, &directory, selection, folder).map_err(|error| match error {
+            Error::Graph(flaw) => flaw.in_file(path),
+            error => error,
+        })?;
+    lower::lower(&program, definitions, &selection.allowed, folder)
 }
 
 fn program(
@@ -46,10 +48,15 @@ fn program(
     directory: &Directory,
     selection: &Selection,
     folder: Folder,
-) -> Result<Program, Error> {
+) -> Result<(Program, Definitions), Error> {
     let saved: SavedModel = decode(&sniff::binary::<SavedModel>(file)?)?;
     let meta_graph = select_meta_graph(&saved.meta_graphs, &selection.tags)?;
-    let graph = Graph::decode(&meta_graph.graph_def, file)?;
+    let mut graph = Graph::decode(&meta_graph.graph_def, file)?;
+    if let Some(list) =
+        (meta_graph.meta_info_def.as_ref()).and_then(|x| x.stripped_op_list.as_ref())
+    {
+        graph.definitions = Definitions::decode(&list.op)?;
+    }
     let interfaces = signatures::select(meta_graph, &graph, selection, folder)?;
 
     let mut importer = Importer::new(&graph);
@@ -77,7 +84,7 @@ fn program(
         assets,
     };
     program.fix_input_shapes(selection)?;
-    Ok(program)
+    Ok((program, graph.definitions))
 }
 
 fn select_meta_graph<'a>(
