@@ -70,6 +70,7 @@ const PASSES: &[Pass] = &[
         "hoist",
         &[
             hoisting::RULES,
+            scales::RULES,
             slices::RULES,
             reshapes::RULES,
             convolution::RULES,
