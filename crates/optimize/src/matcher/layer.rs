@@ -107,29 +107,37 @@ impl Layer {
         slot.map_or(Activation::None, |slot| std::mem::replace(slot, activation))
     }
 
-    /// The windows along the height and the width of a plain or depthwise 2-D convolution.
-    pub fn windows(&self) -> Option<[Window; 2]> {
+    /// The window along each spatial axis of a convolution that is not transposed.
+    pub fn windows(&self) -> Option<Vec<Window>> {
         let filter = Shape::of(self.weights.shape());
         match &self.op {
-            Op::Convolution(Convolution::Conv2d(conv)) => Some(conv.windows(&filter)),
-            Op::Convolution(Convolution::DepthwiseConv2d(conv)) => Some(conv.windows(&filter)),
+            Op::Convolution(Convolution::Conv2d(conv)) => Some(conv.windows(&filter).into()),
+            Op::Convolution(Convolution::DepthwiseConv2d(conv)) => {
+                Some(conv.windows(&filter).into())
+            }
+            Op::Convolution(Convolution::Conv3d(conv)) => Some(conv.windows(&filter).into()),
             _ => None,
         }
     }
 
-    /// Sets the strides, dilations and padding of a plain or depthwise 2-D convolution.
-    pub fn set_windows(&mut self, [down, across]: &[Window; 2]) {
-        macro_rules! set {
+    /// Sets the strides, dilations and padding that [`Self::windows`] gives.
+    pub fn set_windows(&mut self, windows: &[Window]) {
+        let step = |window: &Window| (window.stride as i32, window.dilation as i32);
+        let (down, across) = (&windows[windows.len() - 2], &windows[windows.len() - 1]);
+        macro_rules! set_plane {
             ($conv:ident) => {{
                 $conv.padding = down.padding;
-                ($conv.stride_h, $conv.stride_w) = (down.stride as i32, across.stride as i32);
-                ($conv.dilation_h, $conv.dilation_w) =
-                    (down.dilation as i32, across.dilation as i32);
+                ($conv.stride_h, $conv.dilation_h) = step(down);
+                ($conv.stride_w, $conv.dilation_w) = step(across);
             }};
         }
         match &mut self.op {
-            Op::Convolution(Convolution::Conv2d(conv)) => set!(conv),
-            Op::Convolution(Convolution::DepthwiseConv2d(conv)) => set!(conv),
+            Op::Convolution(Convolution::Conv2d(conv)) => set_plane!(conv),
+            Op::Convolution(Convolution::DepthwiseConv2d(conv)) => set_plane!(conv),
+            Op::Convolution(Convolution::Conv3d(conv)) => {
+                (conv.stride_d, conv.dilation_d) = step(&windows[0]);
+                set_plane!(conv);
+            }
             _ => {}
         }
     }

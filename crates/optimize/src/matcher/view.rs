@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use litesmith_ir::ops::Layout;
+use litesmith_ir::ops::{Layout, Reshape};
 use litesmith_ir::{Builder, Dim, Node, Op, Result, Shape, Value};
 
 use super::Matcher;
@@ -15,6 +15,8 @@ pub(crate) struct View {
     pub to: Shape,
     /// A transpose's order of axes; none for a reshape.
     pub order: Option<Vec<usize>>,
+    /// A reshape's operand that spells `to`.
+    sizes: Option<Value>,
 }
 
 /// Axes of a view's source, and those of its result that hold the same elements.
@@ -37,6 +39,7 @@ impl Matcher<'_> {
             from: self.shape(source).clone(),
             to: self.shape(self.output(node)).clone(),
             order,
+            sizes: self.bare::<Reshape, 2>(node).map(|[_, sizes]| sizes),
         })
     }
 
@@ -115,9 +118,11 @@ impl View {
 
     /// Applies the view to another value, for which the result has shape `to`.
     pub fn redo(&self, b: &Builder, value: Value, to: &[Dim]) -> Result<Value> {
-        match &self.order {
-            Some(order) => b.transpose(value, order),
-            None => b.reshape(value, to),
+        match (&self.order, self.sizes) {
+            (Some(order), _) => b.transpose(value, order),
+            // Sizes that only data decides could not be read from anywhere else.
+            (None, Some(sizes)) if *self.to == *to => b.op(Reshape, [value, sizes]),
+            (None, _) => b.reshape(value, to),
         }
     }
 }

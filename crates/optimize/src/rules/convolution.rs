@@ -71,6 +71,7 @@ pub(crate) const RULES: &[Rule] = &[
             |e| examples::atrous(e, e.input(&[-1, 7, 7, 2]), [2, 3], [0, 1], 1),
             |e| examples::atrous(e, e.input(&[1, 8, 8, 2]), [2, 2], [1, 0], 1),
             |e| examples::atrous_sequence(e),
+            |e| examples::atrous_volume(e),
         ],
         #[cfg(test)]
         leaves: &[|e| examples::atrous(e, e.input(&[1, 8, 8, 2]), [2, 2], [0, 0], 2)],
@@ -83,7 +84,7 @@ fn padding_into_window(g: Matcher, node: Node) -> Option<Patch> {
     let [x, paddings] = g.of::<Pad, 2>(layer.input)?;
     let (mut windows, margins) = (layer.windows()?, g.margins(paddings)?);
     require!(
-        [&margins[0], &margins[3]]
+        [&margins[0], margins.last()?]
             .iter()
             .all(|(before, after)| *before == 0 && *after == 0)
     );
@@ -113,7 +114,7 @@ fn dilated_convolution(g: Matcher, node: Node) -> Option<Patch> {
 
     // The axis of the image that the reshapes add and remove.
     let unit = match (&before, &after) {
-        (None, None) if rates.len() == 2 => None,
+        (None, None) => None,
         (Some(before), Some(after)) if rates.len() == 1 => {
             let without = |dims: &[Dim], axis: usize| [&dims[..axis], &dims[axis + 1..]].concat();
             let adds =
@@ -126,9 +127,12 @@ fn dilated_convolution(g: Matcher, node: Node) -> Option<Patch> {
     };
     let mut windows = layer.windows()?;
     let none = (Dim::new(0), Dim::new(0));
-    let mut margins = vec![none; 4];
+    let mut margins = vec![none; windows.len() + 2];
     let (paddings, crops) = (g.margins(paddings)?, g.margins(crops)?);
-    for (index, axis) in (1..3).filter(|&axis| Some(axis) != unit).enumerate() {
+    for (index, axis) in (1..=windows.len())
+        .filter(|&axis| Some(axis) != unit)
+        .enumerate()
+    {
         let window = &mut windows[axis - 1];
         require!(window.padding == Padding::Valid && window.stride == 1 && window.dilation == 1);
         window.dilation = rates[index];
@@ -164,6 +168,22 @@ mod examples {
         let batched = e.op(SpaceToBatchNd, [x, e.ints(&[2, 2]), twice(padding)?])?;
         let convolved = e.conv(batched, 3, [3, stride], Padding::Valid)?;
         e.op(BatchToSpaceNd, [convolved, e.ints(&[2, 2]), twice(crop)?])
+    }
+
+    pub fn atrous_volume(e: &Example) -> Result<Value> {
+        let (block, margins) = (e.ints(&[2, 1, 2]), |size| {
+            e.view(e.ints(&[size; 6]), &[3, 2])
+        });
+        let batched = e.op(
+            SpaceToBatchNd,
+            [e.input(&[1, 4, 3, 4, 2]), block, margins(1)?],
+        )?;
+        let conv = Conv3d {
+            padding: Padding::Valid,
+            ..Default::default()
+        };
+        let volume = e.op(conv, [batched, e.weights(&[2, 3, 2, 2, 3])])?;
+        e.op(BatchToSpaceNd, [volume, block, margins(0)?])
     }
 
     /// A causal convolution of rate 3 over any length, padded up to a multiple of the rate.

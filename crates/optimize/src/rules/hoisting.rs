@@ -216,7 +216,7 @@ fn with_longer_stride(g: Matcher, mut layer: Layer, factor: i64) -> Option<Narro
 fn stride_as_slice(g: Matcher, node: Node) -> Option<Patch> {
     let strided = |node| {
         let layer = g.layer(node).filter(|layer| layer.op.is::<Conv2d>())?;
-        let [down, across] = layer.windows()?;
+        let [down, across]: [Window; 2] = layer.windows()?.try_into().ok()?;
         require!(
             down.size == 1 && across.size == 1 && down.stride == across.stride && down.stride > 1
         );

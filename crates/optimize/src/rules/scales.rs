@@ -81,6 +81,20 @@ pub(crate) const RULES: &[Rule] = &[
         ],
     },
     Rule {
+        name: "shift-before-scale",
+        rewrite: shift_before_scale,
+        #[cfg(test)]
+        matches: &[|e| {
+            let scaled = e.mul(e.input(&[-1, 5, 5, 2]), e.weights(&[2]))?;
+            e.conv(e.sub(scaled, 1.0)?, 3, [3, 2], Padding::Same)
+        }],
+        #[cfg(test)]
+        leaves: &[|e| {
+            let scaled = e.mul(e.input(&[-1, 5, 5, 2]), 0.0)?;
+            e.conv(e.sub(scaled, 1.0)?, 3, [3, 2], Padding::Same)
+        }],
+    },
+    Rule {
         name: "gate-scale-into-next-layer",
         rewrite: gate_scale_into_next_layer,
         #[cfg(test)]
@@ -235,6 +249,32 @@ fn shifted_bias(layer: &Layer, shift: &[f32]) -> Result<Vec<f32>> {
         }
     }
     Ok(sums.into_iter().map(|sum| sum as f32).collect())
+}
+
+/// `x * s + t` is `(x + t / s) * s`, and a layer that reads padding can still take that scale.
+fn shift_before_scale(g: Matcher, node: Node) -> Option<Patch> {
+    let mut layer = g.layer(node).filter(|layer| g.is_full(layer))?;
+    let shift = g.affine(g.sole(layer.input)?)?;
+    let mut affine = g.affine(g.sole(shift.input)?)?.then(&shift)?;
+    require!(!shift.scales() && affine.scales() && affine.activation == Activation::None);
+    let (last, depth) = (
+        layer.weights.shape().len() - 1,
+        *layer.weights.shape().last()?,
+    );
+    let scale = affine.scale_of(depth);
+    let count = affine.scale.len().max(affine.shift.len());
+    affine.shift = affine
+        .shift_of(count)
+        .iter()
+        .zip(&scale)
+        .map(|(t, s)| t / s)
+        .collect();
+    affine.scale = vec![1.0];
+    require!(affine.has_modest_shift() && !layer.shares_weights);
+    Patch::new(move |b| {
+        layer.weights = layer.weights.scaled(last, &scale)?;
+        layer.build_on(b, affine.build(b)?)
+    })
 }
 
 /// `layer(x * (gate * k), w)` is `layer(x * gate, w * k)`, as after a hard sigmoid.

@@ -217,7 +217,7 @@ fn sink_past_rows(g: Matcher, node: Node) -> Option<Patch> {
     require!(view.from.len() <= 4);
     operands[0] = view.source;
     let to = g.shape(g.output(node)).clone();
-    Patch::new(move |b| b.reshape(b.op(op, operands)?, &to))
+    Patch::new(move |b| view.redo(b, b.op(op, operands)?, &to))
 }
 
 /// A border goes on the same axes before a view as after it.
