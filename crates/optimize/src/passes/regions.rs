@@ -1,7 +1,8 @@
 //! Passes the outer values that regions use as arguments, since a subgraph can see no others.
 
-use litesmith_ir::ops::{If, While};
-use litesmith_ir::{Graph, Node, Region, Use, Value};
+use litesmith_ir::ops::{If, Maximum, Op, Reshape, ShapeOf, While};
+use litesmith_ir::{Graph, Node, Region, Type, Use, Value};
+use litesmith_tensor::{DType, Tensor};
 use rustc_hash::FxHashMap;
 
 /// Leaves no region that uses a value from outside, constants aside.
@@ -10,6 +11,9 @@ pub(crate) fn close_regions(graph: &mut Graph) {
     for node in graph.walk(graph.body()).into_iter().rev() {
         if graph.op(node).is::<If>() || graph.op(node).is::<While>() {
             close(graph, node);
+        }
+        if graph.op(node).is::<While>() {
+            keep_dynamic(graph, node);
         }
     }
 }
@@ -31,6 +35,55 @@ fn close(graph: &mut Graph, node: Node) {
             }
         }
     }
+}
+
+/// LiteRT takes a loop's shapes to be fixed if a first axis only goes between 0 and 1 in the first
+/// iteration, and then fails. A reshape to sizes that it cannot foresee shows that they are not.
+fn keep_dynamic(graph: &mut Graph, node: Node) {
+    let body = graph.regions(node)[1];
+    let end = graph.terminator(body);
+    let may_mislead = |&position: &usize| {
+        let lists = [
+            graph.operands(node),
+            graph.parameters(body),
+            graph.yields(body),
+        ];
+        let sizes = lists.map(|values| graph.shape(values[position]).first());
+        let [Some(initial), Some(before), Some(after)] = sizes else {
+            return false;
+        };
+        *initial == 0 && before != after || initial.bounds().0 <= 1 && before.differs_from(after)
+    };
+    let Some(position) = (0..graph.operands(node).len()).find(may_mislead) else {
+        return;
+    };
+    let value = graph.yields(body)[position];
+    let (ty, sizes) = (
+        graph.ty(value).clone(),
+        Type::fixed(DType::I32, &[graph.rank(value)]),
+    );
+    let zero = graph.add_constant(Tensor::scalar(0_i32).into());
+    let mut add = |op: Op, operands: &[Value], ty| {
+        let added = graph.insert(end, op, operands, graph.location(node).clone());
+        graph.add_result(added, ty)
+    };
+    let shape = add(
+        ShapeOf {
+            output_type: DType::I32,
+        }
+        .into(),
+        &[value],
+        sizes.clone(),
+    );
+    let unforeseen = add(Maximum.into(), &[shape, zero], sizes);
+    let reshaped = add(Reshape.into(), &[value, unforeseen], ty);
+    graph.set_operand(
+        Use {
+            node: end,
+            position,
+        },
+        reshaped,
+    );
 }
 
 /// Gives a region a parameter for each of `captured`, and uses those in their place.
