@@ -4,7 +4,7 @@
 //! variable is then frozen to that constant, unless some entry writes it.
 
 use litesmith_ir::ops::{AssignVariable, Hashtable, HashtableImport, ReadVariable, VarHandle};
-use litesmith_ir::{Builder, Dim, Folder, Graph, Result, Type, Value, ensure, fault};
+use litesmith_ir::{Builder, Folder, Graph, Result, Type, Value, ensure, fault};
 use litesmith_tensor::{Constant, DType};
 use rustc_hash::FxHashMap;
 
@@ -122,16 +122,18 @@ impl Variable {
         self.initial.as_ref().ok_or_else(missing)
     }
 
-    /// The type that every value of the variable has.
-    fn ty(&self, context: &Context) -> Result<Type> {
-        let initial = self.initial()?;
-        let sizes = self
-            .shape
+    /// The type that every value of the variable has. LiteRT's kernels never resize one.
+    fn ty(&self) -> Result<Type> {
+        self.initial()
+            .map(|initial| Type::fixed(initial.dtype(), initial.shape()))
+    }
+
+    /// Whether the source lets the variable have only the shape that it starts with.
+    fn keeps_its_shape(&self) -> bool {
+        self.shape
             .0
-            .clone()
-            .unwrap_or_else(|| vec![None; initial.shape().len()]);
-        let sizes: Vec<_> = sizes.into_iter().map(|size| size.map(Dim::from)).collect();
-        Ok(Type::new(initial.dtype(), context.instantiate(&sizes)))
+            .as_ref()
+            .is_some_and(|sizes| !sizes.contains(&None))
     }
 }
 
@@ -182,7 +184,7 @@ impl Context<'_, '_> {
         if !variable.is_written {
             return Ok(self.constant(variable.initial()?.clone()));
         }
-        let ty = variable.ty(self)?;
+        let ty = variable.ty()?;
         Ok(self.declare(ReadVariable, &[variable.handle(self)?], &[], vec![ty])?[0])
     }
 
@@ -194,11 +196,13 @@ impl Context<'_, '_> {
             variable.initial = Some(self.initial_contents(value)?);
             return Ok(());
         }
-        let (ty, given) = (variable.ty(self)?, self.ty(value));
+        let (ty, given) = (variable.ty()?, self.ty(value));
+        let fits = ty == given || variable.keeps_its_shape() && ty.is_compatible(&given);
         ensure!(
-            ty.is_compatible(&given),
-            "a variable of type {ty} cannot take {given}"
+            fits,
+            "a variable keeps its type and shape in LiteRT, so one of {ty} cannot take {given}"
         );
+        let value = self.reshape(value, &ty.shape)?;
         variable.is_written = true;
         self.multi(AssignVariable, [variable.handle(self)?, value])
             .map(drop)
