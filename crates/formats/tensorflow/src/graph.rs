@@ -7,6 +7,7 @@ use crate::Flaw;
 use crate::definitions::Definitions;
 use crate::proto::{AttrValue, FunctionHeading, GraphDef, NodeDef, decode};
 
+#[derive(Clone)]
 pub(crate) struct Graph {
     /// The file that tensors are views of.
     pub(crate) file: Storage,
@@ -56,6 +57,34 @@ impl Graph {
         })
     }
 
+    /// Adds a node, with `scope` in front of its name if that is taken, and gives its position.
+    pub(crate) fn append(&mut self, mut node: NodeDef, encoded: Bytes, scope: &str) -> usize {
+        if self.positions.contains_key(&node.name) {
+            node.name = format!("{scope}/{}", node.name);
+        }
+        while self.positions.contains_key(&node.name) {
+            node.name += &format!("_{}", self.nodes.len());
+        }
+        self.positions.insert(node.name.clone(), self.nodes.len());
+        self.nodes.push(node);
+        self.encoded.push(encoded);
+        self.nodes.len() - 1
+    }
+
+    /// The nodes of `outputs` and all that they depend on, in the graph's order.
+    pub(crate) fn ancestors(&self, outputs: &[Port]) -> Result<Vec<usize>, Flaw> {
+        let mut needed = vec![false; self.nodes.len()];
+        let mut pending = outputs.to_vec();
+        while let Some(Port { node, .. }) = pending.pop() {
+            if !std::mem::replace(&mut needed[node], true) {
+                for reference in &self.nodes[node].input {
+                    pending.push(self.listed_port(reference)?);
+                }
+            }
+        }
+        Ok((0..needed.len()).filter(|&node| needed[node]).collect())
+    }
+
     /// What `NAME`, `NAME:N` or `^NAME` refers to.
     pub(crate) fn port(&self, reference: &str) -> Option<Port> {
         let (name, index) = split_reference(reference);
@@ -93,6 +122,11 @@ impl NodeDef {
     pub(crate) fn attribute(&self, name: &str) -> Option<AttrValue> {
         let entry = self.attr.iter().find(|entry| entry.key == name)?;
         decode(&entry.value).ok()
+    }
+
+    /// Whether the node has a value only if the caller gives it one.
+    pub(crate) fn must_be_fed(&self) -> bool {
+        matches!(&*self.op, "Placeholder" | "PlaceholderV2" | "_Arg")
     }
 
     /// The name of the function that this node calls, if it is a call.

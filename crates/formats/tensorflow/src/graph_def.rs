@@ -1,5 +1,6 @@
 //! Reads a frozen graph, and guesses its ends where the user names none.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use litesmith_ir::{Folder, Model, Selection};
@@ -58,10 +59,16 @@ pub fn read_graph_def(
         node.op.starts_with("InitializeTable") || node.op.starts_with("LookupTableImport")
     };
     let initializers = (0..graph.nodes.len()).filter(|&node| fills_table(&graph.nodes[node]));
-    let interface = interface.narrowed(&graph, selection, folder)?;
+    let mut graph = Cow::Borrowed(&graph);
+    let interface = interface.narrowed(&mut graph, selection, folder)?;
     let mut program = interface.program(&graph, initializers.collect())?;
     program.fix_input_shapes(selection)?;
-    lower::lower(&program, graph.definitions, &selection.allowed, folder)
+    lower::lower(
+        &program,
+        graph.definitions.clone(),
+        &selection.allowed,
+        folder,
+    )
 }
 
 /// Finds the likely inputs and outputs of a GraphDef, and counts its operators.

@@ -1,5 +1,7 @@
 //! Where a model starts and ends in the main graph, and what types it takes there.
 
+use std::borrow::Cow;
+
 use litesmith_ir::{Dim, Folder, Selection};
 use litesmith_lower::Error as LowerError;
 use litesmith_lower::source::{Entry, FunctionId, Input, PartialShape, Program};
@@ -46,60 +48,75 @@ impl Interface {
     }
 
     /// Moves the ends to the inputs and outputs that `selection` names, which are this interface's
-    /// own or nodes of the graph. With no inputs named, it takes those that the outputs need.
+    /// own or nodes of the graph. The graph changes if they lie within the functions that it calls.
     pub(crate) fn narrowed(
         mut self,
-        graph: &Graph,
+        graph: &mut Cow<Graph>,
         selection: &Selection,
         folder: Folder,
     ) -> Result<Self, Error> {
-        if !selection.outputs.is_empty() {
-            let own = std::mem::take(&mut self.outputs);
-            for name in &selection.outputs {
-                self.outputs.push(find(name, &own, graph)?);
-            }
-        }
-        let own = std::mem::take(&mut self.inputs);
-        let names: Vec<_> = own
-            .iter()
-            .map(|(input, port)| (input.name.clone(), *port))
-            .collect();
-        let named = selection
+        let own_inputs = self
             .inputs
             .iter()
-            .map(|name| find(name, &names, graph));
-        let mut ports = named.collect::<Result<Vec<_>, _>>()?;
-        if ports.is_empty() {
-            let needed = placeholders(graph, &self.cut().outputs)?.into_iter();
-            let listed = |port| names.iter().find(|(_, known)| *known == port).cloned();
-            ports.extend(needed.map(|port| listed(port).unwrap_or((graph.name(port), port))));
-            ports.sort_by_key(|port| names.iter().position(|known| known == port));
-        }
-        for (name, port) in ports {
-            let input = match own.iter().find(|(_, known)| *known == port) {
-                Some((input, _)) => Input {
-                    name,
-                    ..input.clone()
-                },
-                None => typed_input(name, graph, port, folder)?,
-            };
-            self.inputs.push((input, port));
-        }
-        let cut = self.cut();
-        for (ports, flag) in [(cut.inputs, "--input"), (cut.outputs, "--output")] {
-            let names = if flag == "--input" {
-                &selection.inputs
-            } else {
-                &selection.outputs
-            };
-            let repeated = (0..names.len()).find(|&i| ports[..i].contains(&ports[i]));
-            if let Some(index) = repeated {
-                let reason = format!("{flag} names {:?} twice", names[index]);
-                return Err(LowerError::Selection(reason).into());
+            .map(|(input, port)| (input.name.clone(), *port));
+        let own_inputs: Vec<_> = own_inputs.collect();
+        let ends = |graph: &Graph| -> Result<_, LowerError> {
+            let inputs = find_all(&selection.inputs, &own_inputs, graph)?;
+            Ok((inputs, find_all(&selection.outputs, &self.outputs, graph)?))
+        };
+        let (mut inputs, outputs) = match ends(graph) {
+            Ok(ends) => ends,
+            Err(_) => {
+                *graph = Cow::Owned(graph.with_calls_inlined(&self.cut().outputs)?);
+                let (inputs, outputs) = ends(graph)?;
+                graph
+                    .to_mut()
+                    .leave_effects_behind(inputs.iter().map(|&(_, port)| port));
+                (inputs, outputs)
             }
+        };
+        if !outputs.is_empty() {
+            self.outputs = outputs;
         }
+        if inputs.is_empty() {
+            let needed = placeholders(graph, &self.cut().outputs)?.into_iter();
+            let own = |port| own_inputs.iter().find(|(_, known)| *known == port).cloned();
+            inputs.extend(needed.map(|port| own(port).unwrap_or((graph.name(port), port))));
+            inputs.sort_by_key(|input| own_inputs.iter().position(|known| known == input));
+        }
+        let typed = |(name, port)| match self.inputs.iter().find(|(_, known)| *known == port) {
+            Some((own, _)) => Ok((
+                Input {
+                    name,
+                    ..own.clone()
+                },
+                port,
+            )),
+            None => Ok((typed_input(name, graph, port, folder)?, port)),
+        };
+        self.inputs = inputs
+            .into_iter()
+            .map(typed)
+            .collect::<Result<_, Error>>()?;
         Ok(self)
     }
+}
+
+/// What each of `names` stands for: one of `own`, or else a node.
+fn find_all(
+    names: &[String],
+    own: &[(String, Port)],
+    graph: &Graph,
+) -> Result<Vec<(String, Port)>, LowerError> {
+    let mut found: Vec<(String, Port)> = Vec::new();
+    for name in names {
+        let (label, port) = find(name, own, graph)?;
+        if found.iter().any(|(_, earlier)| *earlier == port) {
+            return Err(LowerError::Selection(format!("{name:?} is named twice")));
+        }
+        found.push((label, port));
+    }
+    Ok(found)
 }
 
 fn find(name: &str, own: &[(String, Port)], graph: &Graph) -> Result<(String, Port), LowerError> {
@@ -114,22 +131,10 @@ fn find(name: &str, own: &[(String, Port)], graph: &Graph) -> Result<(String, Po
 
 /// The placeholders without a default that `outputs` depend on, in the graph's order.
 pub(crate) fn placeholders(graph: &Graph, outputs: &[Port]) -> Result<Vec<Port>, Flaw> {
-    let mut needed = vec![false; graph.nodes.len()];
-    let mut pending = outputs.to_vec();
-    while let Some(Port { node, .. }) = pending.pop() {
-        if !std::mem::replace(&mut needed[node], true) {
-            for reference in &graph.nodes[node].input {
-                pending.push(graph.listed_port(reference)?);
-            }
-        }
-    }
-    let fed = |&node: &usize| {
-        matches!(
-            &*graph.nodes[node].op,
-            "Placeholder" | "PlaceholderV2" | "_Arg"
-        )
-    };
-    let nodes = (0..needed.len()).filter(|&node| needed[node]).filter(fed);
+    let nodes = graph
+        .ancestors(outputs)?
+        .into_iter()
+        .filter(|&node| graph.nodes[node].must_be_fed());
     Ok(nodes.map(|node| Port { node, index: 0 }).collect())
 }
 

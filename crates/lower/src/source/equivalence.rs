@@ -19,7 +19,7 @@ impl Program {
             let (ours, theirs) = (&self.functions[ours.0], &self.functions[theirs.0]);
             let ends =
                 [ours, theirs].map(|f| (f.parameters, f.nodes.len(), &f.results, &f.effects));
-            if ends[0] != ends[1] || ours.attributes != theirs.attributes {
+            if ends[0] != ends[1] {
                 return false;
             }
             for (ours, theirs) in ours.nodes.iter().zip(&theirs.nodes) {

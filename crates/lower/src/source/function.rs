@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use super::{Attribute, Node, Operand};
+use super::{Node, Operand};
 
 /// A function whose nodes may be in any order.
 #[derive(Debug, Clone, Default)]
@@ -17,8 +17,6 @@ pub struct Draft {
     pub results: Vec<Operand>,
     /// The nodes that must run even if no result needs them.
     pub effects: Vec<usize>,
-    /// What the source says of the function as a whole.
-    pub attributes: Vec<(String, Attribute)>,
 }
 
 /// A [`Draft`] in which every node is needed, and follows its predecessors.

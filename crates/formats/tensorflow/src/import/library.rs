@@ -35,7 +35,7 @@ impl Importer<'_> {
         let mut draft = Draft {
             name: signature.name.clone(),
             parameters: signature.input_arg.len(),
-            attributes: self.attributes(function.attr.iter())?,
+
             ..Draft::default()
         };
         for (definition, encoded) in definitions.iter().zip(&function.node_def) {

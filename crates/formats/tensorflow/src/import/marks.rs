@@ -49,7 +49,11 @@ impl Importer<'_> {
         } else {
             definition.attr.extend(results(function, &body)?);
             node.operator = marks::MARKED.into();
-            node.attributes = vec![("body".into(), Attribute::Function(self.add(body)?))];
+            node.attributes = vec![
+                ("body".into(), Attribute::Function(self.add(body)?)),
+                // Tells the node from one with the same body and another mark.
+                ("mark".into(), Attribute::Text(entry.value.clone())),
+            ];
         }
         node.encoded = definition.encode_to_vec().into();
         draft.nodes.push(node);

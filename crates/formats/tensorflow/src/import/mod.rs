@@ -1,6 +1,7 @@
 //! Turns the needed parts of a GraphDef into source functions.
 
 mod attributes;
+mod inline;
 mod library;
 mod marks;
 

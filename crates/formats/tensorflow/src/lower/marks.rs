@@ -17,6 +17,7 @@ pub(crate) const DETECTION: &str = "TFLite_Detection_PostProcess";
 const FUSABLE: &str = "tfl_fusable_op";
 
 pub(super) const LOWERINGS: &[Lowering] = &[Lowering::general(MARKED, marked)
+    .ignoring(&["mark"])
     .despite_failures()
     .on_any_rank()];
 

@@ -55,7 +55,7 @@ macro_rules! messages {
         }
     )*) => {$(
         $(#[$doc])*
-        #[derive(prost::Message)]
+        #[derive(Clone, prost::Message)]
         pub(crate) struct $name {
             $(#[prost($($prost)*, tag = $number)] pub(crate) $field: $rust,)*
         }

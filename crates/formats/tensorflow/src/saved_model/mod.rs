@@ -5,6 +5,7 @@ mod bindings;
 mod signatures;
 pub(crate) mod survey;
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use litesmith_ir::{Folder, Model, Selection};
@@ -51,13 +52,13 @@ fn program(
 ) -> Result<(Program, Definitions), Error> {
     let saved: SavedModel = decode(&sniff::binary::<SavedModel>(file)?)?;
     let meta_graph = select_meta_graph(&saved.meta_graphs, &selection.tags)?;
-    let mut graph = Graph::decode(&meta_graph.graph_def, file)?;
-    if let Some(list) =
-        (meta_graph.meta_info_def.as_ref()).and_then(|x| x.stripped_op_list.as_ref())
-    {
-        graph.definitions = Definitions::decode(&list.op)?;
+    let mut stored = Graph::decode(&meta_graph.graph_def, file)?;
+    let info = meta_graph.meta_info_def.as_ref();
+    if let Some(list) = info.and_then(|info| info.stripped_op_list.as_ref()) {
+        stored.definitions = Definitions::decode(&list.op)?;
     }
-    let interfaces = signatures::select(meta_graph, &graph, selection, folder)?;
+    let mut graph = Cow::Borrowed(&stored);
+    let interfaces = signatures::select(meta_graph, &mut graph, selection, folder)?;
 
     let mut importer = Importer::new(&graph);
     let mut cuts: Vec<_> = interfaces.iter().map(|interface| interface.cut()).collect();
@@ -68,7 +69,7 @@ fn program(
     });
     let drafts = cuts.iter().map(|cut| importer.draft(cut));
     let mut drafts = drafts.collect::<Result<Vec<_>, _>>()?;
-    bind_variables(&mut drafts, meta_graph, &graph, directory)?;
+    bind_variables(&mut drafts, meta_graph, &stored, directory)?;
     let assets = Assets::list(meta_graph, &graph)?.bind(&mut drafts, directory)?;
 
     let functions = drafts.into_iter().map(|draft| importer.add(draft));
@@ -84,7 +85,7 @@ fn program(
         assets,
     };
     program.fix_input_shapes(selection)?;
-    Ok((program, graph.definitions))
+    Ok((program, stored.definitions))
 }
 
 fn select_meta_graph<'a>(

@@ -1,5 +1,7 @@
 //! Chooses among a SavedModel's signatures.
 
+use std::borrow::Cow;
+
 use litesmith_ir::{Folder, Selection};
 use litesmith_lower::Error as LowerError;
 use litesmith_lower::source::{Input, PartialShape};
@@ -36,7 +38,7 @@ pub(super) fn callable(meta_graph: &MetaGraphDef) -> Vec<&SignatureEntry> {
 /// The signatures that `selection` asks for: by default all, the default one first.
 pub(super) fn select(
     meta_graph: &MetaGraphDef,
-    graph: &Graph,
+    graph: &mut Cow<Graph>,
     selection: &Selection,
     folder: Folder,
 ) -> Result<Vec<Interface>, Error> {

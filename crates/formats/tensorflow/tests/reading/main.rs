@@ -1,0 +1,5 @@
+//! Reads small graphs and damaged SavedModels, and checks what is said of them.
+
+mod checkpoints;
+mod graphs;
+mod text;
