@@ -44,12 +44,6 @@ impl Segments {
         Self::new(b, ids, b.add(last, 1.0)?)
     }
 
-    /// `count` segments that drop the slices whose ids are too large.
-    pub fn clipping(b: &Builder, ids: Value, count: Value) -> Result<Self> {
-        let limit = b.reshape(b.cast(count, b.dtype(ids))?, &[])?;
-        Self::new(b, b.select(b.less(ids, limit)?, ids, -1.0)?, count)
-    }
-
     /// Combines each segment's slices. An empty one gives 0, 1, or the type's finite extreme.
     pub fn combine(self, b: &Builder, data: Value, combination: Combination) -> Result<Value> {
         let op: Op = match combination {

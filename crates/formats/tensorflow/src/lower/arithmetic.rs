@@ -22,9 +22,13 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("Round", round),
     Lowering::single("Rint", round),
     Lowering::single("Cast", cast).ignoring(&["SrcT"]),
+    Lowering::single("Bitcast", |cx| {
+        cx.bitcast(cx.operand(0)?, cx.attribute("type")?)
+    }),
     Lowering::single("Add", add),
     Lowering::single("AddV2", add),
     Lowering::single("AddN", add_all),
+    Lowering::single("AccumulateNV2", add_all).ignoring(&["shape"]),
     Lowering::single("Sub", |cx| direct(cx, ops::Sub::default())),
     Lowering::single("Mul", |cx| direct(cx, ops::Mul::default())),
     Lowering::single("Div", |cx| direct(cx, ops::Div::default())),

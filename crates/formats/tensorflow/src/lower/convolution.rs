@@ -28,7 +28,7 @@ pub(super) fn channels(cx: &Context) -> Result<Channels> {
 }
 
 /// The spatial elements of a list with one for each axis. The others must be `neutral`.
-fn spatial<T: Copy + PartialEq>(
+pub(super) fn spatial<T: Copy + PartialEq>(
     list: &[T],
     neutral: T,
     channels: Channels,

@@ -15,6 +15,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("GatherNd", gather_nd),
     Lowering::single("Select", select),
     Lowering::single("SelectV2", |cx| direct(cx, ops::SelectV2)),
+    Lowering::single("Where", |cx| direct(cx, ops::Where)),
     Lowering::single("OneHot", one_hot).ignoring(&["TI"]),
 ];
 
@@ -50,11 +51,16 @@ fn gather_along_axis(cx: &Context) -> Result<Value> {
     gather(cx, input, indices, Some(cx.constant_axis(axis, input)?))
 }
 
-fn gather_nd(cx: &Context) -> Result<Value> {
+/// LiteRT fails on an index that is out of range, and cannot be told to skip it.
+pub(super) fn require_valid_indices(cx: &Context) -> Result<()> {
     cx.choice(
         "bad_indices_policy",
         &[("", ()), ("DEFAULT", ()), ("ERROR", ())],
-    )?;
+    )
+}
+
+fn gather_nd(cx: &Context) -> Result<Value> {
+    require_valid_indices(cx)?;
     direct(cx, ops::GatherNd)
 }
 

@@ -1,15 +1,21 @@
 //! Operators that reshape, reorder, join, split or pad whole tensors.
 
+use litesmith_compose::conjugate;
 use litesmith_ir::resolve_axis;
 
 use super::prelude::*;
-use super::shape::as_vector;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("Reshape", reshape),
     Lowering::single("ExpandDims", expand_dims),
     Lowering::single("Squeeze", squeeze),
     Lowering::single("Transpose", |cx| direct(cx, ops::Transpose)).ignoring(&["Tperm"]),
+    Lowering::single("ConjugateTranspose", |cx| {
+        conjugate(cx, direct(cx, ops::Transpose)?)
+    })
+    .ignoring(&["Tperm"]),
+    Lowering::single("Roll", roll).ignoring(&["Tshift"]),
+    Lowering::single("Reverse", reverse_flagged),
     Lowering::single("ReverseV2", |cx| direct(cx, ops::Reverse)),
     Lowering::single("ReverseSequence", reverse_sequence).ignoring(&["Tlen"]),
     Lowering::single("Tile", |cx| direct(cx, ops::Tile)).ignoring(&["Tmultiples"]),
@@ -18,6 +24,10 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("ConcatV2", |cx| {
         concatenate(cx, cx.items().len().saturating_sub(1))
     }),
+    Lowering::single("ParallelConcat", |cx| {
+        cx.concatenate(&cx.all_operands()?, 0)
+    })
+    .ignoring(&["shape"]),
     Lowering::single("Pack", pack),
     Lowering::multiple("Unpack", unpack),
     Lowering::multiple("Split", split),
@@ -29,7 +39,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
 
 fn reshape(cx: &Context) -> Result<Value> {
     let [input, shape] = cx.operands()?;
-    cx.op(ops::Reshape, [input, as_vector(cx, shape)?])
+    cx.op(ops::Reshape, [input, cx.flatten(shape)?])
 }
 
 fn expand_dims(cx: &Context) -> Result<Value> {
@@ -62,6 +72,43 @@ fn squeeze(cx: &Context) -> Result<Value> {
         );
     }
     cx.squeeze(input, &axes)
+}
+
+/// Moves elements along axes, and those that fall off the end back to the start.
+fn roll(cx: &Context) -> Result<Value> {
+    let [mut input, shifts, axes] = cx.operands()?;
+    let shifts = cx.flatten(shifts)?;
+    for (position, axis) in cx.constant_ints(axes, "the axes")?.into_iter().enumerate() {
+        let axis = resolve_axis(axis, cx.rank(input))?;
+        let (size, shift) = (cx.dim(input, axis)?, cx.at(shifts, 0, position)?);
+        let length = cx.dim_as(cx.dtype(shift), &size.maximum(&Dim::new(1)), &[input])?;
+        let shift = cx.cast(cx.floor_mod(shift, length)?, DType::I32)?;
+        let constant = cx.graph().uniform(shift).map(|shift| shift as i64);
+        input = match constant {
+            Some(0) => input,
+            Some(shift) => {
+                let end = cx.slice(input, axis, &size - shift, shift)?;
+                cx.concatenate(&[end, cx.slice(input, axis, 0, &size - shift)?], axis)?
+            }
+            None => {
+                let sources = cx.sub(cx.iota(&size, &[input])?, shift)?;
+                cx.gather(
+                    input,
+                    cx.floor_mod(sources, cx.cast(length, DType::I32)?)?,
+                    axis,
+                )?
+            }
+        };
+    }
+    Ok(input)
+}
+
+/// The oldest form has a flag for each axis.
+fn reverse_flagged(cx: &Context) -> Result<Value> {
+    let [input, flags] = cx.operands()?;
+    let flags = cx.constant_ints(flags, "the flags")?;
+    let axes: Vec<_> = (0..flags.len()).filter(|&axis| flags[axis] != 0).collect();
+    cx.op(ops::Reverse, [input, cx.axes(&axes)])
 }
 
 fn reverse_sequence(cx: &Context) -> Result<Value> {

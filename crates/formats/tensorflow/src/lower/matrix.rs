@@ -1,9 +1,12 @@
 //! Matrix products.
 
+use litesmith_compose::conjugate;
+
 use super::prelude::*;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("MatMul", mat_mul).ignoring(&["grad_a", "grad_b"]),
+    Lowering::single("SparseMatMul", mat_mul).ignoring(&["a_is_sparse", "b_is_sparse", "Ta", "Tb"]),
     Lowering::single("BatchMatMul", batch_mat_mul).ignoring(&["grad_x", "grad_y"]),
     Lowering::single("BatchMatMulV2", batch_mat_mul).ignoring(&["grad_x", "grad_y"]),
     Lowering::single("BatchMatMulV3", batch_mat_mul).ignoring(&["grad_x", "grad_y", "Ta", "Tb"]),
@@ -42,14 +45,13 @@ fn mat_mul(cx: &Context) -> Result<Value> {
 fn batch_mat_mul(cx: &Context) -> Result<Value> {
     let [left, right] = cx.operands()?;
     let dtype = cx.attribute_or("Tout", cx.dtype(left))?;
-    let is_adjoint = cx.attribute_or("adj_x", false)? || cx.attribute_or("adj_y", false)?;
-    ensure!(
-        !(dtype.is_complex() && is_adjoint),
-        "the adjoint of a complex matrix is not supported"
-    );
+    let adjoint = |matrices, name| match cx.attribute_or(name, false)? {
+        true => conjugate(cx, cx.cast(matrices, dtype)?),
+        false => cx.cast(matrices, dtype),
+    };
     product(
         cx,
-        [cx.cast(left, dtype)?, cx.cast(right, dtype)?],
+        [adjoint(left, "adj_x")?, adjoint(right, "adj_y")?],
         ["adj_x", "adj_y"],
     )
 }

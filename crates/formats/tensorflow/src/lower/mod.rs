@@ -1,23 +1,39 @@
 //! TensorFlow's operators, each lowered to core operators by a small function in its family's table.
 
 mod arithmetic;
+mod colour;
 mod control;
 mod convolution;
 mod detection;
+mod diagonals;
+mod functions;
+mod gradients;
 mod image;
 mod indexing;
 mod kept;
 mod layout;
+mod linear_algebra;
 mod list;
 mod lookup;
 pub(crate) mod marks;
+mod losses;
 mod matrix;
 mod normalization;
 mod passing;
+mod patches;
 mod quantization;
+mod random;
+mod ranges;
+mod ranking;
 mod reduction;
+mod resampling;
+mod scatter;
+mod segments;
 mod shape;
+mod signal;
+mod sparse;
 mod stacked;
+mod suppression;
 mod variable;
 mod vocabulary;
 
@@ -32,21 +48,37 @@ use crate::definitions::Definitions;
 
 const FAMILIES: &[&[Lowering]] = &[
     arithmetic::LOWERINGS,
+    colour::LOWERINGS,
     control::LOWERINGS,
     convolution::LOWERINGS,
     detection::LOWERINGS,
+    diagonals::LOWERINGS,
+    functions::LOWERINGS,
+    gradients::LOWERINGS,
     image::LOWERINGS,
     indexing::LOWERINGS,
     layout::LOWERINGS,
+    linear_algebra::LOWERINGS,
     list::LOWERINGS,
     lookup::LOWERINGS,
     marks::LOWERINGS,
+    losses::LOWERINGS,
     matrix::LOWERINGS,
     normalization::LOWERINGS,
     passing::LOWERINGS,
+    patches::LOWERINGS,
     quantization::LOWERINGS,
+    random::LOWERINGS,
+    ranges::LOWERINGS,
+    ranking::LOWERINGS,
     reduction::LOWERINGS,
+    resampling::LOWERINGS,
+    scatter::LOWERINGS,
+    segments::LOWERINGS,
     shape::LOWERINGS,
+    signal::LOWERINGS,
+    sparse::LOWERINGS,
+    suppression::LOWERINGS,
     variable::LOWERINGS,
 ];
 
@@ -90,13 +122,28 @@ pub fn operators() -> Vec<&'static str> {
 
 /// What every family needs in scope.
 mod prelude {
-    pub(super) use litesmith_ir::{Dim, Op, Result, Value, ensure, fault, ops};
+    pub(super) use litesmith_ir::{Builder, Dim, Op, Result, Value, ensure, fault, ops};
     pub(super) use litesmith_lower::{Context, Item, Lowering};
     pub(super) use litesmith_tensor::DType;
 
     /// The core operator `op` on the node's inputs, in their order.
     pub(super) fn direct(cx: &Context, op: impl Into<Op>) -> Result<Value> {
         cx.op(op.into(), cx.all_operands()?)
+    }
+
+    pub(super) type Unary = fn(&Builder, Value) -> Result<Value>;
+    pub(super) type Binary = fn(&Builder, Value, Value) -> Result<Value>;
+
+    /// A composition on the node's one input.
+    pub(super) fn unary(cx: &Context, function: Unary) -> Result<Value> {
+        let [input] = cx.operands()?;
+        function(cx, input)
+    }
+
+    /// A composition on the node's two inputs.
+    pub(super) fn binary(cx: &Context, function: Binary) -> Result<Value> {
+        let [left, right] = cx.operands()?;
+        function(cx, left, right)
     }
 
     /// An integer attribute, as core operators hold them.

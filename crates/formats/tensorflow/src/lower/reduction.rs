@@ -1,5 +1,7 @@
 //! Reductions along axes.
 
+use litesmith_compose::Scan;
+use litesmith_compose::elementary::{softplus, widened};
 use litesmith_ir::resolve_axis;
 
 use super::prelude::*;
@@ -32,12 +34,21 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("ArgMin", |cx| {
         position(cx, |output_type| ops::ArgMin { output_type }.into())
     }),
+    Lowering::single("EuclideanNorm", euclidean_norm),
     Lowering::single("Cumsum", cumsum),
+    Lowering::single("Cumprod", |cx| scan(cx, 1.0, |b, x, y| b.mul(x, y))),
+    Lowering::single("CumulativeLogsumexp", |cx| {
+        scan(cx, f64::NEG_INFINITY, log_of_sum)
+    }),
 ];
 
-/// Constant axes become ascending, distinct and counted from the front.
 fn reduce(cx: &Context, op: fn(bool) -> Op) -> Result<Value> {
-    let ([input, axes], op) = (cx.operands()?, op(cx.attribute_or("keep_dims", false)?));
+    reduce_value(cx, cx.operand(0)?, op)
+}
+
+/// Constant axes become ascending, distinct and counted from the front.
+fn reduce_value(cx: &Context, input: Value, op: fn(bool) -> Op) -> Result<Value> {
+    let (axes, op) = (cx.operand(1)?, op(cx.attribute_or("keep_dims", false)?));
     let Ok(axes) = cx.constant_ints(axes, "the axes") else {
         return cx.op(op, [input, axes]);
     };
@@ -51,6 +62,19 @@ fn reduce(cx: &Context, op: fn(bool) -> Op) -> Result<Value> {
         true => Ok(input),
         false => cx.op(op, [input, cx.axes(&axes)]),
     }
+}
+
+fn euclidean_norm(cx: &Context) -> Result<Value> {
+    let input = cx.operand(0)?;
+    let real = match cx.dtype(input) {
+        dtype if dtype.is_complex() => cx.op(ops::ComplexAbs, [input])?,
+        DType::F64 => input,
+        _ => cx.cast(input, DType::F32)?,
+    };
+    let sum = reduce_value(cx, cx.square(real)?, |keep_dims| {
+        ops::Sum { keep_dims }.into()
+    })?;
+    cx.cast(cx.sqrt(sum)?, cx.dtype(input))
 }
 
 fn position(cx: &Context, op: fn(DType) -> Op) -> Result<Value> {
@@ -67,4 +91,29 @@ fn cumsum(cx: &Context) -> Result<Value> {
     let exclusive = cx.attribute_or("exclusive", false)?;
     let reverse = cx.attribute_or("reverse", false)?;
     direct(cx, ops::Cumsum { exclusive, reverse })
+}
+
+fn scan(cx: &Context, neutral: f64, combine: Binary) -> Result<Value> {
+    let [input, axis] = cx.operands()?;
+    let scan = Scan {
+        combine: &|x, y| combine(cx, x, y),
+        neutral,
+        exclusive: cx.attribute_or("exclusive", false)?,
+        reverse: cx.attribute_or("reverse", false)?,
+    };
+    scan.apply(cx, input, cx.constant_axis(axis, input)?)
+}
+
+/// `log(exp(x) + exp(y))`. An infinite operand that is the larger is the result.
+fn log_of_sum(b: &Builder, x: Value, y: Value) -> Result<Value> {
+    let (larger, smaller) = (b.maximum(x, y)?, b.minimum(x, y)?);
+    let sum = b.add(
+        larger,
+        widened(b, b.sub(smaller, larger)?, &|gap| softplus(b, gap))?,
+    )?;
+    b.select(
+        litesmith_compose::elementary::is_infinite(b, larger)?,
+        larger,
+        sum,
+    )
 }

@@ -11,6 +11,8 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("Fill", fill).ignoring(&["index_type"]),
     Lowering::single("ZerosLike", |cx| direct(cx, ops::ZerosLike)),
     Lowering::single("OnesLike", |cx| cx.full_like(cx.operand(0)?, 1.0)),
+    Lowering::single("Empty", empty).ignoring(&["init"]),
+    Lowering::single("LinSpace", evenly_spaced),
     Lowering::single("Range", |cx| direct(cx, ops::Range)),
 ];
 
@@ -35,10 +37,21 @@ fn size(cx: &Context) -> Result<Value> {
 /// TensorFlow 1 allowed a scalar for a vector of one size, and the reverse for the value.
 fn fill(cx: &Context) -> Result<Value> {
     let [shape, value] = cx.operands()?;
-    cx.op(ops::Fill, [as_vector(cx, shape)?, cx.reshape(value, &[])?])
+    cx.op(ops::Fill, [cx.flatten(shape)?, cx.reshape(value, &[])?])
 }
 
-/// All the elements along one axis.
-pub(super) fn as_vector(cx: &Context, value: Value) -> Result<Value> {
-    cx.reshape(value, &[cx.shape(value).count()])
+/// Zeros serve as well where the elements may be anything.
+fn empty(cx: &Context) -> Result<Value> {
+    let zero = litesmith_tensor::Tensor::zeros(cx.attribute("dtype")?, [])?;
+    cx.op(ops::Fill, [cx.operand(0)?, cx.constant(zero)])
+}
+
+/// The last of two or more is the end itself, with no rounding.
+fn evenly_spaced(cx: &Context) -> Result<Value> {
+    let [start, end, count] = cx.operands()?;
+    let ([count], dtype) = (cx.sizes(count)?, cx.dtype(start));
+    let gaps = cx.maximum(cx.dim_as(dtype, &(&count - 1), &[])?, 1.0)?;
+    let steps = cx.cast(cx.iota(&count, &[])?, dtype)?;
+    let points = cx.add(start, cx.mul(steps, cx.div(cx.sub(end, start)?, gaps)?)?)?;
+    cx.select(cx.equal(steps, gaps)?, end, points)
 }
