@@ -5,6 +5,7 @@ mod broadcasts;
 mod complex;
 mod composites;
 mod empty;
+mod fake_quant;
 mod forms;
 mod integers;
 mod site;
@@ -14,6 +15,7 @@ mod types;
 use crate::rule::Rule;
 
 pub(crate) use composites::RULES as COMPOSITES;
+pub(crate) use fake_quant::RULES as FAKE_QUANT;
 
 /// Rules that fit each builtin to the types, ranks and operands that its kernel takes. Those
 /// that are exact come before those that may lose precision.

@@ -41,6 +41,7 @@ const fn function(name: &'static str, function: fn(&mut Graph)) -> Pass {
 }
 
 const PASSES: &[Pass] = &[
+    legalize("unquantize", &[legalize::FAKE_QUANT]),
     optimize(
         "recognize",
         &[
@@ -88,6 +89,11 @@ const PASSES: &[Pass] = &[
 /// Which pass must run before which, and why.
 #[cfg(test)]
 const ORDER: &[(&str, &str, &str)] = &[
+    (
+        "unquantize",
+        "recognize",
+        "rounded weights must be constants",
+    ),
     (
         "recognize",
         "fold",

@@ -14,7 +14,12 @@ pub(crate) const RULES: &[Rule] = &[Rule {
     matches: &[
         |e| e.op(levels(-1.3, 2.1, false), [e.input(&[-1, 40])]),
         |e| e.op(levels(0.2, 0.9, true), [e.input(&[40])]),
-        |e| e.mul(e.input(&[9]), e.op(levels(-1.0, 0.8, true), [e.weights(&[9])])?),
+        |e| {
+            e.mul(
+                e.input(&[9]),
+                e.op(levels(-1.0, 0.8, true), [e.weights(&[9])])?,
+            )
+        },
     ],
     #[cfg(test)]
     leaves: &[|e| e.round(e.input(&[4]))],
@@ -22,7 +27,12 @@ pub(crate) const RULES: &[Rule] = &[Rule {
 
 #[cfg(test)]
 fn levels(min: f32, max: f32, narrow_range: bool) -> FakeQuant {
-    FakeQuant { min, max, num_bits: 4, narrow_range }
+    FakeQuant {
+        min,
+        max,
+        num_bits: 4,
+        narrow_range,
+    }
 }
 
 /// Unlike LiteRT's kernel, the arithmetic has a narrow range, folds on weights and is delegated.
