@@ -143,7 +143,7 @@ operators! {
 
     /// `left` where it is positive, else `left` times `right`.
     Prelu(left, right) {
-        infer: arithmetic,
+        infer: prelu,
         quantize: Quantizing::OwnScale,
         tflite: builtin(54, "PRELU"),
         kernel: takes(F32 | QUANTIZED).broadcasts(4).unless(widens_input),
@@ -240,6 +240,14 @@ operators! {
 fn arithmetic<T>(_: &T, x: &Inference) -> Result<Vec<Type>> {
     x.same_dtype(0, 1)?;
     x.like(0, broadcast(x.dims(0), x.dims(1))?)
+}
+
+/// The slopes of an int16 input are int8.
+fn prelu(op: &Prelu, x: &Inference) -> Result<Vec<Type>> {
+    match x.ty(1).is_quantized() {
+        true => x.like(0, broadcast(x.dims(0), x.dims(1))?),
+        false => arithmetic(op, x),
+    }
 }
 
 fn comparison<T>(_: &T, x: &Inference) -> Result<Vec<Type>> {
