@@ -100,6 +100,11 @@ impl<'a> Operand<'a> {
         Ok(self.affine()?.scale)
     }
 
+    /// How many of the output's steps one of this array's is.
+    pub(crate) fn ratio_to(&self, output: &Target) -> Result<f64> {
+        Ok(f64::from(self.scale()?) / f64::from(output.scale()?))
+    }
+
     /// The elements less their zero points, as `int64`.
     pub(crate) fn centred(&self) -> Result<Buffer> {
         let narrow = self.view.dtype.is_integer() && self.view.dtype.bits() <= 32;

@@ -51,6 +51,8 @@ pub(crate) fn generator(op: &Generation, number: usize) -> Philox {
         Generation::Multinomial(op) => [op.seed, op.seed2],
         _ => [0, 0],
     };
+    // LiteRT keeps 32 bits of each.
+    let seeds = seeds.map(|seed| i64::from(seed as i32));
     Philox::new(if seeds == [0, 0] {
         [-1, number as i64]
     } else {

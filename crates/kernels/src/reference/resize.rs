@@ -91,12 +91,11 @@ pub fn bilinear(input: View, sampling: Sampling, output: &mut ViewMut) -> Result
         };
         Between {
             pixels: [place.floor(), place.ceil()].map(|pixel| (pixel as usize).min(from - 1)),
-            fraction: place - place.floor(),
+            fraction: place - place.floor().max(0.0),
         }
     };
     let [(height, rows), (width, columns)] = extents;
     let (values, channels) = (input.widened::<f64>()?, input.depth());
-    let rounded = output.dtype.is_integer();
     output.compute(|results: &mut [f64]| {
         for (at, results) in rows_mut(results, channels).enumerate() {
             let x = between(at % columns, extents[1]);
@@ -105,9 +104,16 @@ pub fn bilinear(input: View, sampling: Sampling, output: &mut ViewMut) -> Result
             for (channel, result) in results.iter_mut().enumerate() {
                 let value =
                     |row, column| values[((image + row) * width + column) * channels + channel];
-                let along = |row| blend(x.pixels.map(|column| value(row, column)), x.fraction);
-                let blended = blend(y.pixels.map(along), y.fraction);
-                *result = if rounded { blended.round() } else { blended };
+                let corners = y
+                    .pixels
+                    .map(|row| x.pixels.map(|column| value(row, column)));
+                *result = match input.dtype {
+                    DType::U8 => blend_bytes(corners, y.fraction as f32, x.fraction as f32),
+                    _ => blend(corners.map(|row| blend(row, x.fraction)), y.fraction),
+                };
+                if input.dtype.is_integer() {
+                    *result = result.round();
+                }
             }
         }
         Ok(())
@@ -116,4 +122,11 @@ pub fn bilinear(input: View, sampling: Sampling, output: &mut ViewMut) -> Result
 
 fn blend([first, second]: [f64; 2], fraction: f64) -> f64 {
     first + (second - first) * fraction
+}
+
+/// LiteRT's sum for `uint8`, whose roundings in `f32` decide the ties.
+fn blend_bytes(corners: [[f64; 2]; 2], y: f32, x: f32) -> f64 {
+    let [[a, b], [c, d]] = corners.map(|row| row.map(|value| value as f32));
+    let sum = a * (1.0 - y) * (1.0 - x) + c * y * (1.0 - x) + b * (1.0 - y) * x + d * y * x;
+    (sum + 0.5).floor().into()
 }

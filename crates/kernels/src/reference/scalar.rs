@@ -28,7 +28,7 @@ pub fn gelu(x: f64) -> f64 {
 /// The usual approximation of [`gelu`] by a hyperbolic tangent.
 pub fn approximate_gelu(x: f64) -> f64 {
     let inner = FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044715 * x * x * x);
-    0.5 * x * (1.0 + inner.tanh())
+    x * logistic(2.0 * inner)
 }
 
 /// `x relu6(x + 3) / 6`.

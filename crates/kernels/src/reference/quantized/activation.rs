@@ -17,13 +17,14 @@ fn map(input: Operand, output: &mut Target, function: &dyn Fn(i64) -> i64) -> Re
 /// Any real function: rounded to nearest at 8 bits, and interpolated from a table at 16.
 pub fn tabulated(function: &dyn Fn(f64) -> f64, input: Operand, output: &mut Target) -> Result {
     let (from, to) = (input.affine()?, output.operand().affine()?);
-    let function = |x: f32| function(x.into()) as f32;
     if input.view.dtype == DType::I16 {
-        let table = Table::new(&function, from, to);
+        let [input_steps, output_steps] =
+            [from, to].map(|grid| (grid.scale.into(), grid.zero_point));
+        let table = Table::new(function, input_steps, output_steps, |x| (x as f32).into());
         return output.saturate(input.view.widened::<i64>()?.iter().map(|&x| table.at(x)));
     }
     map(input, output, &|x| {
-        (function(from.scale * x as f32) * to.scale.recip()).round() as i64
+        (function((from.scale * x as f32).into()) as f32 * to.scale.recip()).round() as i64
     })
 }
 
@@ -35,8 +36,8 @@ pub fn relu(bounds: [f32; 2], input: Operand, output: &mut Target) -> Result {
 
 /// The input, times `alpha` where it is negative.
 pub fn leaky_relu(alpha: f32, input: Operand, output: &mut Target) -> Result {
-    let (from, to) = (input.scale()?, output.scale()?);
-    let [above, below] = [from / to, from * alpha.abs() / to].map(Multiplier::new);
+    let ratio = input.ratio_to(output)?;
+    let [above, below] = [ratio, ratio * f64::from(alpha.abs())].map(Multiplier::new);
     map(input, output, &|x| match x {
         0.. => above.apply(x),
         _ => below.apply(x) * alpha.signum() as i64,
@@ -45,7 +46,7 @@ pub fn leaky_relu(alpha: f32, input: Operand, output: &mut Target) -> Result {
 
 /// The absolute value.
 pub fn abs(input: Operand, output: &mut Target) -> Result {
-    let ratio = Multiplier::new(input.scale()? / output.scale()?);
+    let ratio = Multiplier::new(input.ratio_to(output)?);
     map(input, output, &|x| ratio.apply(x.abs()))
 }
 

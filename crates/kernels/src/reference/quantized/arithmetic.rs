@@ -74,7 +74,7 @@ pub fn squared_difference(operands: [Operand; 2], output: &mut Target) -> Result
 
 /// `left * right`.
 pub fn multiply(operands: [Operand; 2], output: &mut Target) -> Result {
-    let ratio = Multiplier::new(operands[0].scale()? * operands[1].scale()? / output.scale()?);
+    let ratio = Multiplier::new(operands[0].ratio_to(output)? * f64::from(operands[1].scale()?));
     combine(operands, output, &|a, b| {
         Ok(ratio.apply(a.saturating_mul(b)))
     })
@@ -82,7 +82,7 @@ pub fn multiply(operands: [Operand; 2], output: &mut Target) -> Result {
 
 /// `left / right`.
 pub fn divide(operands: [Operand; 2], output: &mut Target) -> Result {
-    let ratio = Multiplier::new(operands[0].scale()? / (operands[1].scale()? * output.scale()?));
+    let ratio = Multiplier::new(operands[0].ratio_to(output)? / f64::from(operands[1].scale()?));
     combine(operands, output, &|a, b| {
         if b == 0 {
             return Err(KernelError::DivisionByZero);
@@ -103,8 +103,8 @@ pub fn divide(operands: [Operand; 2], output: &mut Target) -> Result {
 
 /// The input, times its slope where it is negative.
 pub fn prelu(operands: [Operand; 2], output: &mut Target) -> Result {
-    let (from, to) = (operands[0].scale()?, output.scale()?);
-    let [above, below] = [from / to, from * operands[1].scale()? / to].map(Multiplier::new);
+    let ratio = operands[0].ratio_to(output)?;
+    let [above, below] = [ratio, ratio * f64::from(operands[1].scale()?)].map(Multiplier::new);
     combine(operands, output, &|x, slope| match x {
         0.. => Ok(above.apply(x)),
         _ => Ok(below.apply(x.saturating_mul(slope))),

@@ -16,7 +16,7 @@ pub fn dequantize(input: Operand, output: &mut ViewMut) -> Result {
 /// The nearest points of the output's grid, to real numbers or to points of another grid.
 pub fn quantize(input: Operand, output: &mut Target) -> Result {
     if input.grid.is_some() {
-        let ratio = Multiplier::new(f64::from(input.scale()?) / f64::from(output.scale()?));
+        let ratio = Multiplier::new(input.ratio_to(output)?);
         return output.store(input.offsets()?.into_iter().map(|x| ratio.apply(x)));
     }
     let each = output.grid.into_iter().flat_map(|grid| grid.each());

@@ -5,7 +5,6 @@ use litesmith_tensor::DType;
 use super::table::Table;
 use crate::error::fits;
 use crate::fixed_point::{Multiplier, Word, shift_right};
-use crate::grid::Affine;
 use crate::view::rows_mut;
 use crate::{Operand, Result, Target};
 
@@ -64,18 +63,10 @@ pub fn softmax(input: Operand, beta: f32, output: &mut Target) -> Result {
 /// Looks up exponentials from -10 to 0, and the inverse of their sum once it is scaled to lie
 /// between 1 and 2.
 fn softmax_16(input: Operand, beta: f32, output: &mut Target) -> Result {
-    let spanning = |width: f64, zero_point| Affine {
-        scale: (width / 65535.0) as f32,
-        zero_point,
-    };
-    let exp = Table::new(
-        &|x| f64::from(x).exp() as f32,
-        spanning(10.0, 32767),
-        spanning(2.0, 0),
-    );
-    let inverse = |x| (1.0 + f64::from(x)).recip() as f32;
-    let inverse = Table::new(&inverse, spanning(1.0, -32768), spanning(2.0, 0));
-    let ratio = Multiplier::new(f64::from(input.scale()? * beta) / (10.0 / 65535.0));
+    let (step, unit) = (1.0 / 65535.0, (2.0 / 65535.0, 0));
+    let exp = Table::new(&f64::exp, (10.0 * step, 32767), unit, |x| x);
+    let inverse = Table::new(&|x| (1.0 + x).recip(), (step, -32768), unit, |x| x);
+    let ratio = Multiplier::new(f64::from(input.scale()?) * f64::from(beta) / (10.0 * step));
     by_row(input, output, &|row| {
         from_greatest(row, |difference| exp.at(ratio.apply(difference) + 32767));
         let sum = row.iter().sum::<i64>().max(1);
@@ -112,7 +103,10 @@ pub fn l2_normalize(input: Operand, output: &mut Target) -> Result {
         let squares = row
             .iter()
             .fold(0, |sum: i64, x| sum.saturating_add(x.saturating_pow(2)));
-        let inverse = Multiplier::inverse_root(squares).shifted(7);
-        row.iter_mut().for_each(|x| *x = inverse.apply(*x) + middle);
+        let inverse = Multiplier::inverse_root(squares);
+        row.iter_mut().for_each(|x| match middle {
+            0 => *x = inverse.shifted(7).apply(*x),
+            _ => *x = inverse.apply(128 * *x) + middle,
+        });
     })
 }

@@ -189,7 +189,7 @@ pub fn lstm(
             shown.map(|(gate, &x)| to_inner.apply(SHORT.logistic(gate, 3) * SHORT.tanh(x, whole)));
         let stored = &mut outputs[row * sizes.outputs..][..sizes.outputs];
         if let Some(projection) = &projection {
-            let shown = shown.map(|x| (x - inner.zero_point).clamp(-128, 127) - inner.zero_point);
+            let shown = shown.map(|x| (x - inner.zero_point).clamp(-128, 127) + inner.zero_point);
             let shown: Vec<_> = shown.collect();
             for (unit, x) in stored.iter_mut().enumerate() {
                 let projected =

@@ -3,29 +3,35 @@
 use std::sync::LazyLock;
 
 use crate::fixed_point::Word;
-use crate::grid::Affine;
 use crate::reference::scalar::logistic;
 
 /// A function at every 128th 16-bit integer.
 pub(super) struct Table(Vec<i64>);
 
+/// The size of a step, and the integer that stands for zero.
+pub(super) type Steps = (f64, i64);
+
 impl Table {
-    /// Samples `function` in `f32`. Each sample takes on half of the error that interpolation
-    /// would make midway to the next.
-    pub fn new(function: &dyn Fn(f32) -> f32, input: Affine, output: Affine) -> Self {
-        let ends =
-            |grid: Affine| [-32768, 32767].map(|x| grid.scale * (x - grid.zero_point) as f32);
+    /// Samples `function`, with `narrow` rounding each operation to the precision that LiteRT
+    /// uses. Each sample takes on half of the error that interpolation would make midway to the next.
+    pub fn new(
+        function: &dyn Fn(f64) -> f64,
+        input: Steps,
+        output: Steps,
+        narrow: fn(f64) -> f64,
+    ) -> Self {
+        let ends = |(step, zero): Steps| [-32768, 32767].map(|x| narrow(step * (x - zero) as f64));
         let ([first, last], [bottom, top]) = (ends(input), ends(output));
-        let step = (last - first) / 512.0;
-        let scaled = |x: f32| function(x) * (65536.0 / (top - bottom));
+        let (step, factor) = (
+            narrow(last - first) / 512.0,
+            narrow(65536.0 / narrow(top - bottom)),
+        );
+        let place = |index: u16| narrow(first + narrow(f64::from(index) * step));
+        let scaled = |x: f64| narrow(narrow(function(x)) * factor);
         let sample = |index: u16| {
-            let at = first + f32::from(index) * step;
-            let (here, next) = (
-                scaled(at).round(),
-                scaled(first + f32::from(index + 1) * step),
-            );
-            let error = ((here + next) / 2.0).round() - scaled(at + step / 2.0).round();
-            here - (error / 2.0).round()
+            let (here, next) = (scaled(place(index)).round(), scaled(place(index + 1)));
+            let midway = scaled(narrow(place(index) + step / 2.0)).round();
+            here - (((narrow(here + next) / 2.0).round() - midway) / 2.0).round()
         };
         let samples = (0..512).map(sample).chain([scaled(last).round()]);
         Self(samples.map(|x| Word::SHORT.saturate(x as i64)).collect())
