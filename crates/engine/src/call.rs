@@ -1,7 +1,7 @@
 //! One use of an operator: its operands, and the types of the results to make.
 
 use litesmith_ir::ops::Activation;
-use litesmith_ir::{Fault, Known, Op, Type, fault, resolve_axis};
+use litesmith_ir::{Fault, Known, Op, Type, ensure, fault, resolve_axis};
 use litesmith_kernels::reference::{elementwise, movement, quantized};
 use litesmith_kernels::{Buffer, Grid, Operand, Target, View, ViewMut};
 use litesmith_tensor::{Constant, DType, Tensor};
@@ -150,15 +150,7 @@ impl<'a> Call<'a> {
                 contents: None,
             })
         });
-        if let Some(types) = self.op.infer(&known.collect::<Vec<_>>(), &mut 0)? {
-            if types.len() != self.outcomes.len() {
-                return Err(fault!("it has {} results", types.len()).into());
-            }
-            for (outcome, ty) in self.outcomes.iter_mut().zip(&types) {
-                outcome.shape = Outcome::new(ty, None).shape;
-            }
-        }
-        Ok(())
+        infer(self.op, &known.collect::<Vec<_>>(), &mut self.outcomes)
     }
 
     pub fn optional(&self, position: usize) -> Option<&Argument<'a>> {
@@ -260,6 +252,21 @@ impl<'a> Call<'a> {
             (Some(bounds), Some(_)) => Ok(quantized::conversion::clamp(bounds, output)?),
         }
     }
+}
+
+/// Checks operands by an operator's type rule, if it has one, and sets the shapes of `outcomes`.
+pub(crate) fn infer(op: &Op, operands: &[Option<Known>], outcomes: &mut [Outcome]) -> Result<()> {
+    if let Some(types) = op.infer(operands, &mut 0)? {
+        ensure!(
+            types.len() == outcomes.len(),
+            "it has {} results",
+            types.len()
+        );
+        for (outcome, ty) in outcomes.iter_mut().zip(&types) {
+            outcome.shape = Outcome::new(ty, None).shape;
+        }
+    }
+    Ok(())
 }
 
 /// The bounds of an activation that is a clamp. Only recurrent kernels apply the others.

@@ -5,7 +5,8 @@ use litesmith_tensor::Tensor;
 use rustc_hash::FxHashMap;
 
 use crate::Error;
-use crate::execute::Runner;
+use crate::execute::{Runner, Shared};
+use crate::plan::Workspace;
 use crate::program::Program;
 use crate::resources::Resources;
 
@@ -19,9 +20,23 @@ pub enum Rounding {
     Micro,
 }
 
+/// Which kernels compute real numbers.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Kernels {
+    /// The fast ones, for each operator that has one.
+    #[default]
+    Tuned,
+    /// Only the plain ones, which folding uses too.
+    Reference,
+}
+
 /// How an [`Engine`] computes.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
+    /// Which kernels compute real numbers.
+    pub kernels: Kernels,
+    /// How many threads the tuned kernels use. With fewer than two they use the caller's.
+    pub threads: usize,
     /// Whose integer arithmetic quantized operators follow.
     pub rounding: Rounding,
 }
@@ -35,7 +50,7 @@ struct Entry {
 /// A model that is ready to be called, and the state that it keeps between calls.
 pub struct Engine {
     entries: Vec<Entry>,
-    resources: Resources,
+    shared: Shared,
 }
 
 impl Engine {
@@ -46,7 +61,7 @@ impl Engine {
 
     /// Prepares a model, and runs its initializer.
     pub fn with_options(model: &Model, options: &Options) -> Result<Self, Error> {
-        let runner = |graph| Runner::new(Program::new(graph), options.clone());
+        let runner = |graph| Runner::new(Program::new(graph));
         let entries = model.entries.iter().map(|entry| Entry {
             names: entry.inputs.clone(),
             types: entry
@@ -57,13 +72,17 @@ impl Engine {
                 .collect(),
             runner: runner(&entry.graph),
         });
-        let mut resources = Resources::default();
+        let mut shared = Shared {
+            resources: Resources::default(),
+            workspace: (options.kernels == Kernels::Tuned).then(|| Workspace::new(options.threads)),
+            rounding: options.rounding,
+        };
         if let Some(initializer) = &model.initializer {
-            runner(initializer).run(&[], &mut resources)?;
+            runner(initializer).run(&[], &mut shared)?;
         }
         Ok(Self {
             entries: entries.collect(),
-            resources,
+            shared,
         })
     }
 
@@ -71,7 +90,7 @@ impl Engine {
     pub fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Vec<Tensor>, Error> {
         let entry = self.entries.get_mut(entry).ok_or(Error::Entry(entry))?;
         entry.check(inputs)?;
-        entry.runner.run(inputs, &mut self.resources)
+        entry.runner.run(inputs, &mut self.shared)
     }
 }
 

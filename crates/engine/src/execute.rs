@@ -6,49 +6,63 @@ use litesmith_kernels::reference::random::Philox;
 use litesmith_tensor::{Tensor, limits};
 use rustc_hash::FxHashMap;
 
-use crate::call::{Argument, Call, Outcome};
+use crate::call::{Argument, Call};
 use crate::error::Result;
 use crate::operators::{self, generation, recurrent};
+use crate::plan::{PackedWeights, Plan, Planner, Workspace};
 use crate::program::{Block, Initial, Program, Slot, Step};
 use crate::resources::Resources;
 use crate::scaling::widened;
-use crate::{Cause, Error, Options};
+use crate::{Cause, Error, Rounding};
 
-/// A program, and what it keeps from one call to the next.
-pub(crate) struct Runner {
-    program: Program,
-    options: Options,
+/// What all the programs of a model use.
+pub(crate) struct Shared {
+    pub resources: Resources,
+    /// `None` keeps to the reference kernels.
+    pub workspace: Option<Workspace>,
+    pub rounding: Rounding,
+}
+
+/// What a program keeps from one call to the next. The maps are by the number of a step.
+#[derive(Default)]
+struct Memory {
     /// Constants are read on first use. They and state tensors stay; the rest are freed.
     values: Vec<Option<Tensor>>,
     generators: FxHashMap<usize, Philox>,
+    plans: FxHashMap<usize, Plan>,
+    packed: PackedWeights,
+}
+
+/// A program that is ready to be called.
+pub(crate) struct Runner {
+    program: Program,
+    memory: Memory,
 }
 
 impl Runner {
-    pub fn new(program: Program, options: Options) -> Self {
-        Self {
+    pub fn new(program: Program) -> Self {
+        let memory = Memory {
             values: vec![None; program.slots.len()],
-            generators: FxHashMap::default(),
-            program,
-            options,
-        }
+            ..Memory::default()
+        };
+        Self { program, memory }
     }
 
-    pub fn run(&mut self, inputs: &[Tensor], resources: &mut Resources) -> Stepped<Vec<Tensor>> {
+    pub fn run(
+        &mut self,
+        inputs: &[Tensor],
+        shared: &mut Shared,
+    ) -> std::result::Result<Vec<Tensor>, Error> {
         let mut execution = Execution {
             program: &self.program,
-            options: &self.options,
-            values: &mut self.values,
-            generators: &mut self.generators,
-            resources,
+            memory: &mut self.memory,
+            shared,
             iterations: 0,
         };
-        execution
-            .block(&self.program.body, inputs.to_vec())
-            .map_err(|failure| failure.at(None))
+        let results = execution.block(&self.program.body, inputs.to_vec());
+        results.map_err(|failure| failure.at(None))
     }
 }
-
-type Stepped<T> = std::result::Result<T, Error>;
 
 /// A failure on its way out of the regions around it.
 enum Failure {
@@ -87,55 +101,80 @@ type Flow<T> = std::result::Result<T, Failure>;
 /// One call of a program.
 struct Execution<'a> {
     program: &'a Program,
-    options: &'a Options,
-    values: &'a mut [Option<Tensor>],
-    generators: &'a mut FxHashMap<usize, Philox>,
-    resources: &'a mut Resources,
+    memory: &'a mut Memory,
+    shared: &'a mut Shared,
     iterations: usize,
 }
 
 impl<'a> Execution<'a> {
     fn read(&mut self, slot: Slot) -> Result<Tensor> {
-        if let Some(tensor) = &self.values[slot] {
+        if let Some(tensor) = &self.memory.values[slot] {
             return Ok(tensor.clone());
         }
         let declared = &self.program.slots[slot];
         let tensor = match &declared.initial {
             Initial::Constant(constant) => widened(constant.tensor())?,
-            Initial::Zeros => recurrent::initial_state(&self.outcome(slot))?,
+            Initial::Zeros => recurrent::initial_state(&self.program.outcome(slot))?,
             Initial::Nothing => return Err(fault!("it uses a value that nothing has set").into()),
         };
-        Ok(self.values[slot].insert(tensor).clone())
+        Ok(self.memory.values[slot].insert(tensor).clone())
     }
 
     fn write(&mut self, slots: &[Slot], tensors: Vec<Tensor>) -> Result<()> {
         let (expected, found) = (slots.len(), tensors.len());
         ensure!(expected == found, "{found} values stand for {expected}");
         for (&slot, tensor) in slots.iter().zip(tensors) {
-            self.values[slot] = Some(tensor);
+            self.memory.values[slot] = Some(tensor);
         }
         Ok(())
     }
 
     fn free(&mut self, slots: &[Slot]) {
-        slots.iter().for_each(|&slot| self.values[slot] = None);
-    }
-
-    fn outcome(&self, slot: Slot) -> Outcome<'a> {
-        let declared = &self.program.slots[slot];
-        Outcome::new(&declared.ty, declared.scaling.as_ref())
+        slots
+            .iter()
+            .for_each(|&slot| self.memory.values[slot] = None);
     }
 
     fn block(&mut self, block: &'a Block, arguments: Vec<Tensor>) -> Flow<Vec<Tensor>> {
         self.write(&block.parameters, arguments)?;
-        for step in &block.steps {
-            let blame = |failure: Failure| Failure::Inside(failure.at(Some(step)).into());
-            self.step(step).map_err(blame)?;
-            self.free(&step.last_uses);
+        let mut steps = &block.steps[..];
+        while let Some(first) = steps.first() {
+            let blame = |failure: Failure| Failure::Inside(failure.at(Some(first)).into());
+            let (done, rest) = steps.split_at(self.advance(steps).map_err(blame)?);
+            done.iter().for_each(|step| self.free(&step.last_uses));
+            steps = rest;
         }
         let results: Result<_> = block.yields.iter().map(|&slot| self.read(slot)).collect();
         self.free(&block.leftovers);
         Ok(results?)
+    }
+
+    /// Runs the first of `steps`, or as many as one plan takes in, and returns their number.
+    fn advance(&mut self, steps: &'a [Step]) -> Flow<usize> {
+        let Memory {
+            values,
+            plans,
+            packed,
+            ..
+        } = self.memory;
+        if let Some(workspace) = &mut self.shared.workspace {
+            let number = steps[0].number;
+            if !plans.get(&number).is_some_and(|plan| plan.fits(values)) {
+                let planner = Planner::new(
+                    self.program,
+                    values,
+                    workspace,
+                    packed,
+                    self.shared.rounding,
+                );
+                plans.insert(number, planner.plan(steps));
+            }
+            if let Some(plan) = plans.get(&number).filter(|plan| plan.steps > 0) {
+                plan.run(values, workspace)?;
+                return Ok(plan.steps);
+            }
+        }
+        self.step(&steps[0]).map(|()| 1)
     }
 
     fn step(&mut self, step: &'a Step) -> Flow<()> {
@@ -191,16 +230,16 @@ impl<'a> Execution<'a> {
             outcomes: step
                 .results
                 .iter()
-                .map(|&slot| self.outcome(slot))
+                .map(|&slot| self.program.outcome(slot))
                 .collect(),
             intermediates: &step.intermediates,
-            rounding: self.options.rounding,
+            rounding: self.shared.rounding,
         };
         call.infer(step.operands.iter().map(|slot| Some(&slots[(*slot)?].ty)))?;
         match &step.op {
-            Op::State(op) => self.resources.evaluate(op, &call),
+            Op::State(op) => self.shared.resources.evaluate(op, &call),
             Op::Generation(op) if step.op.spec().effect != Effect::None => {
-                let generator = self.generators.entry(step.number);
+                let generator = self.memory.generators.entry(step.number);
                 let generator = generator.or_insert_with(|| generation::generator(op, step.number));
                 generation::draw(op, generator, &call)
             }

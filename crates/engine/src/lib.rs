@@ -8,11 +8,12 @@ mod error;
 mod execute;
 mod fold;
 mod operators;
+mod plan;
 mod program;
 mod resources;
 mod scaling;
 mod strings;
 
-pub use engine::{Engine, Options, Rounding};
+pub use engine::{Engine, Kernels, Options, Rounding};
 pub use error::{Cause, Error};
 pub use fold::fold;

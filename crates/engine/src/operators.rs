@@ -3,7 +3,7 @@
 mod binary;
 mod carried;
 mod conversion;
-mod convolution;
+pub(crate) mod convolution;
 mod custom;
 pub(crate) mod generation;
 mod image;
@@ -17,7 +17,7 @@ pub(crate) mod recurrent;
 mod reduction;
 mod slicing;
 mod unary;
-mod window;
+pub(crate) mod window;
 
 use litesmith_ir::Op;
 use litesmith_ir::ops::Control;

@@ -4,6 +4,7 @@ use litesmith_ir::{Graph, Location, Node, Op, Origin, Region, Type, Value};
 use litesmith_tensor::Constant;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::call::Outcome;
 use crate::scaling::Scaling;
 
 /// The position of a value in a [`Program`].
@@ -64,6 +65,12 @@ impl Program {
         let body = compiler.block(graph.body());
         let slots = compiler.slots;
         Self { slots, body }
+    }
+
+    /// The declared type of a value.
+    pub fn outcome(&self, slot: Slot) -> Outcome<'_> {
+        let declared = &self.slots[slot];
+        Outcome::new(&declared.ty, declared.scaling.as_ref())
     }
 }
 

@@ -1,7 +1,8 @@
 //! The arithmetic of operators, on plain slices.
 //!
-//! A kernel reads [`View`]s and fills a [`ViewMut`] whose type and shape the caller has chosen, so
-//! it knows nothing of graphs or of where memory comes from.
+//! A [`mod@reference`] kernel reads [`View`]s and fills a [`ViewMut`] whose type and shape the caller has
+//! chosen. A [`tuned`] kernel is prepared once for its shapes. Neither knows of graphs, or of where
+//! memory comes from.
 //!
 //! Internal to litesmith: any release may change this crate.
 
@@ -10,6 +11,7 @@ mod fixed_point;
 mod grid;
 mod number;
 pub mod reference;
+pub mod tuned;
 mod view;
 mod walk;
 mod window;

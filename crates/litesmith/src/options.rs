@@ -1,5 +1,6 @@
 //! What a caller can ask for.
 
+use litesmith_engine::Kernels;
 use litesmith_ir::Selection;
 
 /// Which part of a model to take, and how to convert it. Each method may be repeated.
@@ -14,6 +15,7 @@ use litesmith_ir::Selection;
 pub struct Options {
     pub(crate) selection: Selection,
     pub(crate) disabled: Vec<String>,
+    pub(crate) engine: litesmith_engine::Options,
 }
 
 impl Options {
@@ -54,6 +56,22 @@ impl Options {
     ) -> Self {
         let shape = shape.into_iter().collect();
         self.selection.input_shapes.push((name.into(), shape));
+        self
+    }
+
+    /// Lets a [`Runner`](crate::Runner) use this many threads. Its answers do not depend on that.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.engine.threads = threads;
+        self
+    }
+
+    /// Keeps a [`Runner`](crate::Runner) to its plain kernels, which are slower.
+    pub fn reference_kernels(mut self, only: bool) -> Self {
+        self.engine.kernels = if only {
+            Kernels::Reference
+        } else {
+            Kernels::Tuned
+        };
         self
     }
 

@@ -36,7 +36,7 @@ impl Runner {
     fn new(source: &Source, options: &Options) -> Result<Self> {
         let model = source.read(&options.selection)?;
         Ok(Self {
-            engine: Engine::new(&model).map_err(explain::running)?,
+            engine: Engine::with_options(&model, &options.engine).map_err(explain::running)?,
             signatures: Signature::all_of(&model),
             files: source.files().map(Path::to_owned).collect(),
         })

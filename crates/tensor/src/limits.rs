@@ -39,3 +39,6 @@ pub const SPARSE_GROWTH: usize = 1000;
 /// The most elements in a table that the compiler computes, such as the roots of a Fourier
 /// transform.
 pub const TABLE: usize = 1 << 24;
+
+/// The most threads that the engine starts.
+pub const THREADS: usize = 256;

@@ -1,5 +1,6 @@
 //! `litesmith run`.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -17,6 +18,12 @@ pub struct Arguments {
     /// Where to save the outputs, under their names
     #[arg(short = 'o', value_name = "OUT.npz")]
     destination: Option<PathBuf>,
+    /// How many threads to compute with
+    #[arg(long, value_name = "N", default_value = "1")]
+    threads: NonZeroUsize,
+    /// Use only the plain kernels, which are slower
+    #[arg(long)]
+    reference: bool,
     #[command(flatten)]
     selection: Selection,
 }
@@ -38,7 +45,9 @@ struct Output {
 
 pub fn run(arguments: Arguments) -> Result<Answer> {
     let selection = &arguments.selection;
-    let mut runner = Runner::load(&selection.model, &selection.options())?;
+    let options = selection.options().threads(arguments.threads.get());
+    let options = options.reference_kernels(arguments.reference);
+    let mut runner = Runner::load(&selection.model, &options)?;
     if let Some(destination) = &arguments.destination {
         litesmith::check_distinct(destination, runner.files().iter().chain(&arguments.inputs))?;
     }

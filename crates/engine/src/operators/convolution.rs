@@ -2,43 +2,68 @@
 
 use litesmith_ir::Shape;
 use litesmith_ir::ops::Convolution;
+use litesmith_kernels::Window;
 use litesmith_kernels::reference::convolution::{self, convolve, depthwise, transposed};
 use litesmith_kernels::reference::quantized::product::Requantization;
-use litesmith_tensor::DType;
-use litesmith_tensor::Tensor;
+use litesmith_tensor::{DType, Tensor};
 
 use super::product::{Weighted, dynamic_range};
 use super::window::placed;
-use crate::call::Argument;
-use crate::call::Call;
+use crate::call::{Argument, Call};
 use crate::error::Result;
 
+/// Which way a convolution goes, and where its operands stand. The filter is the second.
+pub(crate) struct Geometry {
+    pub transposed: bool,
+    pub input: usize,
+    bias: usize,
+}
+
+impl Geometry {
+    pub fn of(op: &Convolution) -> Self {
+        let transposed = matches!(
+            op,
+            Convolution::TransposeConv(_) | Convolution::Conv3dTranspose(_)
+        );
+        let (input, bias) = if transposed { (2, 3) } else { (0, 2) };
+        Self {
+            transposed,
+            input,
+            bias,
+        }
+    }
+
+    /// The window, which in a transposed convolution slides over the output.
+    pub fn window(
+        &self,
+        op: &Convolution,
+        input: &[usize],
+        filter: &[usize],
+        output: &[usize],
+    ) -> Result<Window> {
+        let filter = Shape::of(filter);
+        let windows = match op {
+            Convolution::Conv2d(op) => op.windows(&filter).to_vec(),
+            Convolution::DepthwiseConv2d(op) => op.windows(&filter).to_vec(),
+            Convolution::TransposeConv(op) => op.windows(&filter).to_vec(),
+            Convolution::Conv3d(op) => op.windows(&filter).to_vec(),
+            Convolution::Conv3dTranspose(op) => op.windows(&filter).to_vec(),
+        };
+        match self.transposed {
+            true => placed(&windows, output, input),
+            false => placed(&windows, input, output),
+        }
+    }
+}
+
 pub(super) fn evaluate(op: &Convolution, call: &Call) -> Result<Vec<Tensor>> {
-    let is_transposed = matches!(
-        op,
-        Convolution::TransposeConv(_) | Convolution::Conv3dTranspose(_)
-    );
-    let (input, bias) = match is_transposed {
-        true => (call.argument(2)?, call.optional(3)),
-        false => (call.argument(0)?, call.optional(2)),
-    };
-    let filter = call.argument(1)?;
-    let dims = Shape::of(filter.tensor.shape());
-    let (windows, accumulator) = match op {
-        Convolution::Conv2d(op) => (op.windows(&dims).to_vec(), op.quantized_bias_type),
-        Convolution::DepthwiseConv2d(op) => (op.windows(&dims).to_vec(), DType::I64),
-        Convolution::TransposeConv(op) => (op.windows(&dims).to_vec(), op.quantized_bias_type),
-        Convolution::Conv3d(op) => (op.windows(&dims).to_vec(), DType::I64),
-        Convolution::Conv3dTranspose(op) => (op.windows(&dims).to_vec(), DType::I64),
-    };
-    let (from, to) = (input.tensor.shape(), &call.outcome(0)?.shape);
-    let window = match is_transposed {
-        true => placed(&windows, to, from)?,
-        false => placed(&windows, from, to)?,
-    };
+    let geometry = Geometry::of(op);
+    let (input, filter) = (call.argument(geometry.input)?, call.argument(1)?);
+    let shape = input.tensor.shape();
+    let window = geometry.window(op, shape, filter.tensor.shape(), &call.outcome(0)?.shape)?;
     let kernel = match op {
         Convolution::DepthwiseConv2d(_) => depthwise,
-        _ if is_transposed => transposed,
+        _ if geometry.transposed => transposed,
         _ => convolve,
     };
     let tensor = match op {
@@ -51,18 +76,22 @@ pub(super) fn evaluate(op: &Convolution, call: &Call) -> Result<Vec<Tensor>> {
         .scaling
         .is_some_and(|s| s.scales.iter().all(|&scale| scale == s.scales[0]));
     let older =
-        matches!(op, Convolution::Conv2d(_)) && one_scale && from.last() == tensor.shape().last();
+        matches!(op, Convolution::Conv2d(_)) && one_scale && shape.last() == tensor.shape().last();
     let weighted = Weighted {
         input,
         weights: &Argument { tensor, ..*filter },
-        bias,
+        bias: call.optional(geometry.bias),
         requantization: match input.tensor.dtype() {
             DType::U8 => Requantization::FixedPointOfRoundedScale,
             _ => Requantization::FixedPoint,
         },
-        accumulator,
+        accumulator: match op {
+            Convolution::Conv2d(op) => op.quantized_bias_type,
+            Convolution::TransposeConv(op) => op.quantized_bias_type,
+            _ => DType::I64,
+        },
         range: dynamic_range(!older),
-        parts: from[0],
+        parts: shape[0],
     };
     weighted.evaluate(call, &|input, filter, bias, output| {
         kernel(

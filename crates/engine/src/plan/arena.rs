@@ -1,0 +1,62 @@
+//! Placing buffers in one arena, so that those in use at the same time do not overlap.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use litesmith_kernels::tuned::Floats;
+
+/// A buffer that the instruction at its own position writes.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Lifetime {
+    pub len: usize,
+    /// The last instruction that needs it.
+    pub until: usize,
+}
+
+/// Gives each buffer in turn the lowest gap that holds it, which keeps recently used memory in use.
+pub(super) fn place(lifetimes: &[Lifetime]) -> Vec<Range<usize>> {
+    let padded = |len: usize| len.next_multiple_of(Floats::LINE);
+    let mut gaps = BTreeMap::from([(0, usize::MAX)]);
+    let mut expiring = vec![Vec::new(); lifetimes.len()];
+    let mut buffers = Vec::with_capacity(lifetimes.len());
+    for (now, &Lifetime { len, until }) in lifetimes.iter().enumerate() {
+        let fitting = gaps.iter().find(|&(start, end)| end - start >= padded(len));
+        let (&start, &end) = fitting.expect("the last gap has no end");
+        gaps.remove(&start);
+        if start + padded(len) < end {
+            gaps.insert(start + padded(len), end);
+        }
+        buffers.push(start..start + len);
+        if let Some(expiring) = expiring.get_mut(until.max(now)) {
+            expiring.push(start..start + padded(len));
+        }
+        for freed in std::mem::take(&mut expiring[now]) {
+            let end = gaps.remove(&freed.end).unwrap_or(freed.end);
+            let before = gaps
+                .range(..freed.start)
+                .next_back()
+                .filter(|(_, end)| **end == freed.start);
+            gaps.insert(before.map_or(freed.start, |(&start, _)| start), end);
+        }
+    }
+    buffers
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_is_reused_once_its_last_reader_has_run() {
+        let lifetimes = [(16, 1), (10, 2), (16, 3), (16, 4), (32, usize::MAX)];
+        let buffers = place(&lifetimes.map(|(len, until)| Lifetime { len, until }));
+        assert_eq!(buffers, [0..16, 16..26, 0..16, 16..32, 32..64]);
+    }
+
+    #[test]
+    fn neighbouring_gaps_merge() {
+        let lifetimes = [(16, 2), (16, 2), (16, 3), (32, 3)];
+        let buffers = place(&lifetimes.map(|(len, until)| Lifetime { len, until }));
+        assert_eq!(buffers[3], 0..32);
+    }
+}
