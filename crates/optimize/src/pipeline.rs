@@ -7,7 +7,7 @@ use crate::rule::Rule;
 use crate::rules::{
     activations, arithmetic, convolution, delegation, dense, fusion, hoisting, normalization,
 };
-use crate::rules::{pooling, reshapes, scales, siblings, sinking, slices};
+use crate::rules::{pooling, reshapes, resizing, scales, siblings, sinking, sizes, slices};
 use crate::{Error, Rewrite, Settings, legalize, passes};
 
 /// A sweep that finds nothing new ends a pass sooner; real models need three.
@@ -46,10 +46,12 @@ const PASSES: &[Pass] = &[
         "recognize",
         &[
             arithmetic::RULES,
+            sizes::RULES,
             reshapes::RULES,
             slices::RULES,
             dense::RULES,
             convolution::RULES,
+            resizing::RULES,
             activations::RULES,
             normalization::RULES,
         ],
@@ -58,6 +60,7 @@ const PASSES: &[Pass] = &[
         "fold",
         &[
             arithmetic::RULES,
+            sizes::RULES,
             reshapes::RULES,
             slices::RULES,
             dense::RULES,

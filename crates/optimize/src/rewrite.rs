@@ -1,6 +1,6 @@
 //! Applies rules until none matches.
 
-use litesmith_ir::{Builder, Folder, Graph, Node, Notice, Origin, Value};
+use litesmith_ir::{Builder, Folder, Graph, Node, Notice, Origin, Use, Value};
 
 use crate::matcher::Matcher;
 use crate::passes::fold_constants;
@@ -110,7 +110,10 @@ fn apply(graph: &mut Graph, root: Node, patch: Patch, folder: Folder) -> Option<
         "a patch changed the type of {}",
         graph.op(root)
     );
-    let Some(new) = built.ok().filter(sound) else {
+    // A size that only the replaced operator decides cannot be read from its result.
+    let uses_old = |at: &Use| is_new(&at.node);
+    let circular = old.iter().any(|&old| graph.uses(old).iter().any(uses_old));
+    let Some(new) = built.ok().filter(|new| sound(new) && !circular) else {
         touched.into_iter().for_each(|node| graph.erase(node));
         return None;
     };

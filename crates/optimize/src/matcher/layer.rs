@@ -1,6 +1,8 @@
 //! Convolutions and dense layers with constant float32 weights, seen alike.
 
-use litesmith_ir::ops::{Activation, Conv2d, Convolution, Matrix, Padding, WeightsFormat, Window};
+use litesmith_ir::ops::{
+    Activation, Conv2d, Convolution, FullyConnected, Matrix, Padding, WeightsFormat, Window,
+};
 use litesmith_ir::{Builder, Location, Node, Op, Result, Shape, Value};
 use litesmith_tensor::{Constant, DType, Tensor};
 
@@ -146,6 +148,22 @@ impl Layer {
     pub fn is_pointwise(&self) -> bool {
         let single = |window: &Window| window.size == 1 && window.stride == 1;
         self.op.is::<Conv2d>() && self.windows().iter().flatten().all(single)
+    }
+
+    /// Turns a pointwise convolution or a dense layer into a dense layer of this form.
+    pub fn make_dense(&mut self, keep_num_dims: bool) -> Option<()> {
+        let (channels, activation) = (self.channels(), self.activation());
+        self.weights = self
+            .weights
+            .reshaped([channels, self.weights.len() / channels])
+            .ok()?;
+        let dense = FullyConnected {
+            activation,
+            keep_num_dims,
+            ..Default::default()
+        };
+        self.op = dense.into();
+        Some(())
     }
 
     /// Whether every element under the window is one of the input's, never padding.

@@ -240,7 +240,10 @@ fn prelu(g: Matcher, node: Node) -> Option<Patch> {
         })
     })?;
     require!(g.same_shape(x, g.output(node)));
-    Patch::new(move |b| b.op(Prelu, [x, b.neg(negated)?]))
+    match g.uniform(negated).map(|slope| -slope as f32) {
+        Some(alpha) => Patch::new(move |b| b.op(LeakyRelu { alpha }, [x])),
+        None => Patch::new(move |b| b.op(Prelu, [x, b.neg(negated)?])),
+    }
 }
 
 /// `exp(x - max(x)) / sum(exp(x - max(x)))` along the last axis.

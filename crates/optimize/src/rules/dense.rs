@@ -65,6 +65,14 @@ pub(crate) const RULES: &[Rule] = &[
         #[cfg(test)]
         leaves: &[|e| e.dense(e.input(&[2, 3]), 4)],
     },
+    Rule {
+        name: "pointwise-as-dense",
+        rewrite: pointwise_as_dense,
+        #[cfg(test)]
+        matches: &[|e| e.pointwise(e.view(e.input(&[-1, -2, 3]), &[-1, 1, -2, 3])?, 4)],
+        #[cfg(test)]
+        leaves: &[|e| e.pointwise(e.view(e.input(&[-1, 5, 3]), &[-1, 1, 5, 3])?, 4)],
+    },
 ];
 
 /// The order that swaps the last two of `rank` axes.
@@ -131,4 +139,19 @@ fn explicit_rows(g: Matcher, node: Node) -> Option<Patch> {
     ];
     op.keep_num_dims = true;
     Patch::new(move |b| b.op(op, [b.reshape(x, &rows)?, weights, bias]))
+}
+
+/// A pointwise convolution of a sequence of any length is a dense layer, which spares it two
+/// reshapes that XNNPACK would not take.
+fn pointwise_as_dense(g: Matcher, node: Node) -> Option<Patch> {
+    let mut layer = g
+        .layer(node)
+        .filter(|layer| layer.is_pointwise() && g.is_full(layer))?;
+    let expansion = g
+        .source(layer.input)
+        .filter(|&node| g.op(node).is::<ExpandDims>())?;
+    let (view, to) = (g.view(expansion)?, g.shape(g.output(node)).clone());
+    require!(view.from.last() == view.to.last());
+    layer.make_dense(true)?;
+    Patch::new(move |b| view.redo(b, layer.build_on(b, view.source)?, &to))
 }

@@ -89,20 +89,11 @@ fn flatten_into_dense(g: Matcher, node: Node) -> Option<Patch> {
     };
     require!(units.size() == Some(layer.channels()) && g.is_full(&layer));
     require!(layer.op.is::<FullyConnected>() || layer.is_pointwise());
-    layer.op = FullyConnected {
-        activation: layer.activation(),
-        ..Default::default()
-    }
-    .into();
+    layer.make_dense(false)?;
     if let Some(view) = g.source(layer.input).and_then(|source| g.reshape(source)) {
         layer.input = view.source;
     }
-    Patch::new(move |b| {
-        layer.weights = layer
-            .weights
-            .reshaped([layer.channels(), layer.weights.len() / layer.channels()])?;
-        layer.build(b)
-    })
+    Patch::new(move |b| layer.build(b))
 }
 
 /// A batch norm that no layer could absorb is a depthwise 1x1 convolution: one pass over the

@@ -1,7 +1,7 @@
-//! Merges reshapes and transposes, and removes the arithmetic behind their shapes.
+//! Merges reshapes, transposes and pads, and gives reshapes constant shapes.
 
 use litesmith_ir::ops::*;
-use litesmith_ir::{Dim, Node, Op, Use, Value};
+use litesmith_ir::{Dim, Node, Op};
 use litesmith_tensor::DType;
 
 use crate::matcher::Matcher;
@@ -53,18 +53,6 @@ pub(crate) const RULES: &[Rule] = &[
             |e| e.view(e.input(&[-1, -2, 6]), &[-1, -2, 2, 3]),
             |e| e.view(e.input(&[-1, -2]), &[-1, 1, -2]),
         ],
-    },
-    Rule {
-        name: "direct-sizes",
-        rewrite: direct_sizes,
-        #[cfg(test)]
-        matches: &[|e| {
-            let y = e.tanh(e.input(&[-1, -2, 6]))?;
-            let leading = e.slice(e.shape_of(y)?, 0, 0, 2)?;
-            e.op(Reshape, [y, e.concatenate(&[leading, e.ints(&[2, 3])], 0)?])
-        }],
-        #[cfg(test)]
-        leaves: &[|e| e.view(e.tanh(e.input(&[-1, -2, 6]))?, &[-1, -2, 2, 3])],
     },
     Rule {
         name: "merge-transposes",
@@ -193,46 +181,9 @@ fn constant_shape(g: Matcher, node: Node) -> Option<Patch> {
     };
     require!(rewritten);
     let (x, to) = (g.operands(node)[0], g.shape(g.output(node)).clone());
-    // A vector of sizes stays a PACK, which `direct-sizes` would otherwise build again.
+    // A vector of sizes stays a PACK, which `sizes-from-inputs` would otherwise build again.
     require!(has_constant_form(&to) && g.dims_in(x).is_none());
     Patch::new(move |b| b.reshape(x, &to))
-}
-
-/// A computed shape whose sizes are the graph's inputs' is read from those, so that all shape
-/// arithmetic can run first, and once.
-fn direct_sizes(g: Matcher, node: Node) -> Option<Patch> {
-    let &[sizes] = g.results(node) else {
-        return None;
-    };
-    require!(
-        g.dtype(sizes) == DType::I32 && g.rank(sizes) == 1 && g.parent(node) == Some(g.body())
-    );
-    let dims = g.dims_in(sizes)?;
-    let at_input = |dim: &Dim| g.inputs().iter().any(|&input| g.shape(input).contains(dim));
-    require!(
-        dims.iter()
-            .all(|dim| dim.fixed().is_some() || at_input(dim))
-    );
-
-    let is_input_shape = |shape| {
-        g.of::<ShapeOf, 1>(shape)
-            .is_some_and(|[x]| g.inputs().contains(&x))
-    };
-    let is_direct = |&size: &Value| {
-        g.constant(size).is_some()
-            || g.of::<StridedSlice, 4>(size)
-                .is_some_and(|[shape, ..]| is_input_shape(shape))
-    };
-    let packed = g.op(node).is::<Pack>() && g.operands(node).iter().all(is_direct);
-    require!(!packed && !is_input_shape(sizes));
-    // A shape that only feeds more arithmetic goes when that does.
-    let is_final = |at: &Use| {
-        g.results(at.node)
-            .first()
-            .is_none_or(|&result| g.dims_in(result).is_none())
-    };
-    require!(g.uses(sizes).iter().any(is_final));
-    Patch::new(move |b| b.dims_value(&dims, &[]))
 }
 
 /// Two transposes are one.

@@ -73,13 +73,11 @@ pub(crate) const RULES: &[Rule] = &[
                     [e.view(e.input(&[-1, 1, 3, 4]), &[-1, 3, 4])?],
                 )
             },
-            |e| e.layer_norm(e.view(e.input(&[-1, 1, 3, 4]), &[-1, 3, 4])?, &[2]),
         ],
         #[cfg(test)]
         leaves: &[
             |e| e.dense(e.view(e.input(&[2, 3, 4]), &[2, 12])?, 5),
             |e| e.dense(e.transpose(e.input(&[-1, 3, 4]), &[2, 0, 1])?, 5),
-            |e| e.layer_norm(e.view(e.input(&[-1, 1, 3, 4]), &[-1, 3, 4])?, &[1, 2]),
         ],
     },
     Rule {
@@ -159,6 +157,26 @@ pub(crate) const RULES: &[Rule] = &[
             |e| e.sum(e.transpose(e.input(&[-1, 3, 4]), &[2, 0, 1])?, &[2], false),
         ],
     },
+    Rule {
+        name: "sink-past-layer-norm",
+        rewrite: sink_past_layer_norm,
+        #[cfg(test)]
+        matches: &[
+            |e| e.layer_norm(e.view(e.input(&[-1, 2, 6]), &[-1, 2, 2, 3])?, &[2, 3]),
+            |e| {
+                e.layer_norm(
+                    e.op(Reshape, [e.input(&[-1, -2, 4]), e.ints(&[1, -1, 4, 1])])?,
+                    &[0, 2, 3],
+                )
+            },
+            |e| e.layer_norm(e.transpose(e.input(&[2, 3, 4]), &[2, 0, 1])?, &[1]),
+        ],
+        #[cfg(test)]
+        leaves: &[
+            |e| e.layer_norm(e.view(e.input(&[-1, 6]), &[-1, 2, 3])?, &[2]),
+            |e| e.layer_norm(e.transpose(e.input(&[2, 3, 4]), &[0, 2, 1])?, &[2]),
+        ],
+    },
 ];
 
 /// The view that gives a value, if all its users could take it along, so that none is left behind.
@@ -200,18 +218,13 @@ fn sink_past_elementwise(g: Matcher, node: Node) -> Option<Patch> {
 
 /// An operator that maps each row by itself does so in any arrangement of the rows.
 fn sink_past_rows(g: Matcher, node: Node) -> Option<Patch> {
-    let (mut op, mut operands) = (g.op(node).clone(), g.operands(node).to_vec());
+    let (op, mut operands) = (g.op(node).clone(), g.operands(node).to_vec());
     let view = g.reshape(g.sole(*operands.first()?)?)?;
     require!(view.from.last()? == view.to.last()?);
-    match &mut op {
+    match &op {
         Op::Matrix(Matrix::FullyConnected(dense)) if dense.keep_num_dims && view.from.len() > 1 => {
         }
         Op::Normalization(Normalization::Softmax(_) | Normalization::LogSoftmax(_)) => {}
-        Op::Normalization(Normalization::LayerNorm(norm))
-            if norm.axes == [view.to.len() as i32 - 1] =>
-        {
-            norm.axes = vec![view.from.len() as i32 - 1];
-        }
         _ => return None,
     }
     require!(view.from.len() <= 4);
@@ -276,4 +289,23 @@ fn view_into_reduction(g: Matcher, node: Node) -> Option<Patch> {
         .filter(|axis| !kept.contains(axis))
         .collect();
     Patch::new(move |b| reduce.build(b, view.source, &axes, false))
+}
+
+/// A norm can work on a view's source, where its axes are whole axes of that.
+fn sink_past_layer_norm(g: Matcher, node: Node) -> Option<Patch> {
+    let mut norm = g.get::<LayerNorm>(node)?.clone();
+    let view = g.view(g.sole(g.operands(node)[0])?)?;
+    let was_last = norm.axes == [view.to.len() as i32 - 1];
+    // The mean has size 1 exactly along the axes that are normalized.
+    let mut mean = view.to.to_vec();
+    norm.axes
+        .iter()
+        .for_each(|&axis| mean[axis as usize] = Dim::new(1));
+    let mean = view.source_shape_of(&mean)?;
+    let normalized = (0..mean.len()).filter(|&axis| mean[axis] != view.from[axis]);
+    norm.axes = normalized.map(|axis| axis as i32).collect();
+    // Kernels are fastest along the last axis, so a norm that is there stays there.
+    let is_last = *norm.axes.last()? as usize == view.from.len() - 1;
+    require!((is_last || !was_last) && view.from.len() <= view.to.len().max(4));
+    Patch::new(move |b| view.redo(b, b.op(norm, [view.source])?, &view.to))
 }

@@ -45,12 +45,11 @@ fn fused_batch_norm(cx: &Context) -> Result<Vec<Value>> {
     let mean = cx.mean(wide, &others, false)?;
     let squares = cx.squared_difference(wide, along_axis(cx, mean, input, axis)?)?;
     let variance = cx.mean(squares, &others, false)?;
-    let result = BatchNorm {
-        mean,
-        variance,
-        ..stored
-    }
-    .apply(cx, input, axis)?;
+    let axes = others.iter().map(|&axis| axis as i32).collect();
+    let normalized = cx.op(ops::LayerNorm { axes, epsilon }, [wide])?;
+    let scaled = cx.mul(normalized, along_axis(cx, scale, input, axis)?)?;
+    let result = cx.add(scaled, along_axis(cx, offset, input, axis)?)?;
+    let result = cx.cast(result, cx.dtype(input))?;
 
     // The running variance is the unbiased estimate.
     let count: Dim = others
