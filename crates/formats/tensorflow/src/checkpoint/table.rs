@@ -114,3 +114,43 @@ pub(super) fn length(bytes: &mut Bytes) -> Result<usize, Flaw> {
 pub(super) fn malformed() -> Flaw {
     Flaw::Invalid("the checkpoint's structure is damaged".into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Appends a block of `entries`, each as the length of its shared prefix, the rest of its key
+    /// and its value. Gives the block's handle.
+    fn append(file: &mut Vec<u8>, entries: &[(u8, &[u8], &[u8])], compression: u8) -> [u8; 2] {
+        let mut block = Vec::new();
+        for &(shared, key, value) in entries {
+            block.extend([&[shared, key.len() as u8, value.len() as u8], key, value].concat());
+        }
+        block.extend([0_u32, 1].map(u32::to_le_bytes).concat());
+        if compression == 1 {
+            block = snap::raw::Encoder::new().compress_vec(&block).unwrap();
+        }
+        let handle = [file.len() as u8, block.len() as u8];
+        block.push(compression);
+        block.extend(masked(crc32c::crc32c(&block)).to_le_bytes());
+        file.extend(block);
+        handle
+    }
+
+    #[test]
+    fn compressed_blocks_and_shared_prefixes_are_read() {
+        let mut file = Vec::new();
+        let first = append(
+            &mut file,
+            &[(0, b"dense/bias", &[7; 40]), (6, b"kernel", b"k")],
+            1,
+        );
+        let second = append(&mut file, &[(0, b"step", b"s")], 0);
+        let index = append(&mut file, &[(0, b"e", &first), (0, b"t", &second)], 0);
+        file.extend([&[0, 0][..], &index, &[0; 36], &MAGIC.to_le_bytes()].concat());
+        let entries = entries(&file.into()).unwrap();
+        assert_eq!(*entries[&b"dense/bias"[..]], [7; 40]);
+        assert_eq!(entries[&b"dense/kernel"[..]], "k");
+        assert_eq!(entries[&b"step"[..]], "s");
+    }
+}

@@ -1,6 +1,7 @@
 //! TensorFlow's operators, each lowered to core operators by a small function in its family's table.
 
 mod arithmetic;
+mod assignment;
 mod colour;
 mod control;
 mod convolution;
@@ -48,6 +49,7 @@ use crate::definitions::Definitions;
 
 const FAMILIES: &[&[Lowering]] = &[
     arithmetic::LOWERINGS,
+    assignment::LOWERINGS,
     colour::LOWERINGS,
     control::LOWERINGS,
     convolution::LOWERINGS,

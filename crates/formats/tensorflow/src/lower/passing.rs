@@ -1,7 +1,7 @@
 //! Constants, and operators that pass values on: copies, checks and the wrappers of devices.
 
 use litesmith_lower::source::PartialShape;
-use litesmith_tensor::Constant;
+use litesmith_tensor::{Constant, limits};
 
 use super::prelude::*;
 
@@ -41,8 +41,8 @@ pub(super) const LOWERINGS: &[Lowering] = &[
         .ignoring(&["output_stream", "end"])
         .despite_failures(),
     Lowering::general("XlaSharding", copy).ignoring(&["sharding", "unspecified_dims"]),
-    Lowering::general("TPUReplicateMetadata", replicate).ignoring(TPU_PLACEMENT),
-    Lowering::general("TPUReplicatedInput", one_replica).ignoring(&[
+    Lowering::general("TPUReplicateMetadata", |_| Ok(Vec::new())).ignoring(TPU_PLACEMENT),
+    Lowering::general("TPUReplicatedInput", replicated_input).ignoring(&[
         "is_mirrored_variable",
         "index",
         "is_packed",
@@ -59,6 +59,7 @@ const TPU_PLACEMENT: &[&str] = &[
     "device_assignment",
     "host_compute_core",
     "num_cores_per_replica",
+    "num_replicas",
     "padding_map",
     "step_marker_location",
     "topology",
@@ -86,7 +87,7 @@ fn copy(cx: &Context) -> Result<Vec<Item>> {
         .collect()
 }
 
-pub(super) fn dereferenced(cx: &Context, item: &Item) -> Result<Item> {
+fn dereferenced(cx: &Context, item: &Item) -> Result<Item> {
     match item {
         Item::Reference(_) => cx.tensor(item).map(Item::from),
         _ => Ok(item.clone()),
@@ -134,30 +135,27 @@ fn print(cx: &Context) -> Result<Vec<Item>> {
     Ok(vec![dereferenced(cx, cx.item(0)?)?])
 }
 
-fn require_one_replica(count: usize) -> Result<()> {
-    ensure!(
-        count == 1,
-        "it depends on {count} replicas; export the model for one"
-    );
-    Ok(())
-}
-
-fn replicate(cx: &Context) -> Result<Vec<Item>> {
-    require_one_replica(cx.attribute("num_replicas")?).map(|()| Vec::new())
-}
-
-fn one_replica(cx: &Context) -> Result<Vec<Item>> {
-    require_one_replica(cx.items().len())?;
-    copy(cx)
+/// Only the first replica is kept.
+fn replicated_input(cx: &Context) -> Result<Vec<Item>> {
+    Ok(vec![dereferenced(cx, cx.item(0)?)?])
 }
 
 fn replicated_output(cx: &Context) -> Result<Vec<Item>> {
-    replicate(cx)?;
-    copy(cx)
+    let count: usize = cx.attribute("num_replicas")?;
+    let other = cx.failed(fault!(
+        "it needs all {count} replicas; export the model for one"
+    ));
+    let mut results = replicated_input(cx)?;
+    results.resize(count.min(limits::RESULTS), other);
+    Ok(results)
 }
 
 fn cross_replica_sum(cx: &Context) -> Result<Value> {
     let [input, groups] = cx.operands()?;
-    require_one_replica(cx.constant_ints(groups, "the groups")?.len())?;
+    let [_, count] = cx.dims(groups)?;
+    ensure!(
+        count == 1,
+        "it needs {count} replicas; export the model for one"
+    );
     Ok(input)
 }

@@ -27,7 +27,10 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("InplaceSub", |cx| {
         subtract(cx, cx.append_axes(cx.operand(1)?, 1)?)
     }),
-    Lowering::single("TensorStridedSliceUpdate", into_slice).ignoring(&["Index"]),
+    Lowering::single("TensorStridedSliceUpdate", |cx| {
+        with_slice_replaced(cx, cx.operand(0)?)
+    })
+    .ignoring(&["Index"]),
     Lowering::single("XlaDynamicUpdateSlice", |cx| {
         direct(cx, ops::DynamicUpdateSlice)
     }),
@@ -38,7 +41,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
 ];
 
 /// A vector of indices is a list of single coordinates.
-fn coordinates(cx: &Context) -> Result<Value> {
+pub(super) fn coordinates(cx: &Context) -> Result<Value> {
     require_valid_indices(cx)?;
     let indices = cx.operand(1)?;
     cx.append_axes(indices, usize::from(cx.rank(indices) == 1))
@@ -73,8 +76,9 @@ fn subtract(cx: &Context, coordinates: Value) -> Result<Value> {
 }
 
 /// The slice of a tensor of places says where each new element goes.
-fn into_slice(cx: &Context) -> Result<Value> {
-    let [input, begin, end, strides, update] = cx.operands()?;
+pub(super) fn with_slice_replaced(cx: &Context, input: Value) -> Result<Value> {
+    let (begin, end) = (cx.operand(1)?, cx.operand(2)?);
+    let (strides, update) = (cx.operand(3)?, cx.operand(4)?);
     let dims = cx.shape(input);
     let places = cx.op(masks(cx)?, [places(cx, &dims)?, begin, end, strides])?;
     let update = cx.broadcast_to(update, &cx.shape(places), &[places])?;

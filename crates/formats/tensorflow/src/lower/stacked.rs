@@ -1,5 +1,7 @@
 //! Reads and writes a list whose elements are stacked along the first axis of one tensor.
 
+use litesmith_compose::segments;
+
 use super::prelude::*;
 
 /// What an operator says of the shape of a list's elements, if it gives their rank.
@@ -127,7 +129,7 @@ fn overwrite(
     added: Value,
     growth: Growth,
 ) -> Result<Item> {
-    let [mut stacked, added] = fit(cx, list, added)?;
+    let [mut stacked, mut added] = fit(cx, list, added)?;
     let (count, length) = (cx.shape(added)[0].clone(), cx.shape(stacked)[0].clone());
     let from_first = cx.graph().uniform(start) == Some(0.0);
     if from_first && (count == length || growth == Growth::AsNeeded && length.is_at_most(&count)) {
@@ -135,6 +137,9 @@ fn overwrite(
     }
     if growth == Growth::AsNeeded {
         stacked = grown(cx, stacked, cx.add(start, cx.dim_value(&count, &[added])?)?)?;
+    } else if depends_on_data(cx, &length) {
+        // LiteRT prepares a loop that never runs too, and refuses an update to an empty list.
+        added = cx.slice(added, 0, 0, count.minimum(&length))?;
     }
     let mut corner = vec![cx.int(0); cx.rank(stacked)];
     corner[0] = start;
@@ -143,6 +148,18 @@ fn overwrite(
         [stacked, added, cx.pack(&corner, 0)?],
     )
     .map(Item::List)
+}
+
+/// Whether a size follows from more than the sizes of the graph's inputs.
+fn depends_on_data(cx: &Context, size: &Dim) -> bool {
+    let graph = cx.graph();
+    let is_given = |symbol| {
+        graph
+            .carrier(symbol)
+            .is_some_and(|(value, _)| graph.inputs().contains(&value))
+    };
+    size.evaluate(&|symbol| is_given(symbol).then_some(1))
+        .is_none()
 }
 
 /// The list with each of the stacked elements of `added` at its index. The last write wins.
@@ -164,12 +181,5 @@ pub(super) fn scatter(
             cx.add(cx.reduce_max(indices, &[0], false)?, 1.0)?,
         )?;
     }
-    // Each place takes the last row meant for it, from the old rows followed by the new ones.
-    let (length, count) = (cx.shape(stacked)[0].clone(), cx.shape(added)[0].clone());
-    let old = cx.dim_value(&length, &[stacked])?;
-    let new_rows = cx.add(cx.iota(&count, &[added])?, old)?;
-    let rows = cx.op(ops::UnsortedSegmentMax, [new_rows, indices, old])?;
-    let rows = cx.maximum(rows, cx.iota(&length, &[stacked])?)?;
-    cx.gather(cx.concatenate(&[stacked, added], 0)?, rows, 0)
-        .map(Item::List)
+    segments::scatter(cx, stacked, cx.append_axes(indices, 1)?, added, None).map(Item::List)
 }

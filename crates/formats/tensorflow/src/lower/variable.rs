@@ -1,4 +1,4 @@
-//! Resource variables, and TensorFlow 1's reference variables.
+//! Declares and reads resource variables, and TensorFlow 1's reference variables.
 
 use litesmith_lower::VariableId;
 
@@ -23,20 +23,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
         cx.op(ops::GatherNd, [read(cx)?, cx.operand(1)?])
     })
     .ignoring(&["dtype"]),
-    writing("AssignVariableOp", assign),
-    writing("Assign", assign),
-    writing("AssignAddVariableOp", assign_add),
-    writing("AssignAdd", assign_add),
-    writing("AssignSubVariableOp", assign_sub),
-    writing("AssignSub", assign_sub),
 ];
-
-pub(super) const fn writing(
-    operator: &'static str,
-    lower: fn(&Context) -> Result<Vec<Item>>,
-) -> Lowering {
-    Lowering::general(operator, lower).ignoring(&["dtype", "use_locking", "validate_shape"])
-}
 
 /// The name by which nodes share a variable or a table.
 pub(super) fn resource_name(cx: &Context) -> Result<String> {
@@ -64,7 +51,8 @@ fn declare(cx: &Context) -> Result<VariableId> {
     )
 }
 
-fn variable(cx: &Context) -> Result<VariableId> {
+/// The variable that is the first input.
+pub(super) fn variable(cx: &Context) -> Result<VariableId> {
     match cx.item(0)? {
         Item::Variable(variable) | Item::Reference(variable) => Ok(*variable),
         other => Err(fault!("it takes a variable, not {}", other.kind())),
@@ -76,12 +64,6 @@ pub(super) fn read(cx: &Context) -> Result<Value> {
     cx.read_variable(variable(cx)?)
 }
 
-/// Sets the variable that is the first input, and passes it on.
-pub(super) fn write(cx: &Context, value: Value) -> Result<Vec<Item>> {
-    cx.write_variable(variable(cx)?, value)?;
-    Ok(vec![cx.item(0)?.clone()])
-}
-
 fn is_initialized(cx: &Context) -> Result<Value> {
     cx.scalar(
         DType::Bool,
@@ -91,16 +73,4 @@ fn is_initialized(cx: &Context) -> Result<Value> {
 
 fn gather(cx: &Context) -> Result<Value> {
     indexing::gather(cx, read(cx)?, cx.operand(1)?, None)
-}
-
-fn assign(cx: &Context) -> Result<Vec<Item>> {
-    write(cx, cx.operand(1)?)
-}
-
-fn assign_add(cx: &Context) -> Result<Vec<Item>> {
-    write(cx, cx.add(read(cx)?, cx.operand(1)?)?)
-}
-
-fn assign_sub(cx: &Context) -> Result<Vec<Item>> {
-    write(cx, cx.sub(read(cx)?, cx.operand(1)?)?)
 }

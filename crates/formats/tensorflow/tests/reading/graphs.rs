@@ -180,3 +180,23 @@ fn a_cut_reaches_into_functions_and_leaves_effects_above_it_behind() {
     let error = read(&graph, &cut(&[], &["negate"])).unwrap_err();
     assert!(error.to_string().contains(r#"it has "negated""#), "{error}");
 }
+
+#[test]
+fn the_first_replica_is_kept_and_the_others_are_refused() {
+    let graph = [
+        vector("x", 2),
+        node("inside = TPUReplicatedInput x x", &[]),
+        node("negated = Neg inside", &[]),
+        node(
+            "y = TPUReplicatedOutput negated",
+            &[("num_replicas", "i: 2")],
+        ),
+    ];
+    let model = read(&graph, &cut(&[], &["y"])).unwrap();
+    assert_eq!(
+        answer(&model, [1.0, 3.0]),
+        Tensor::vector(vec![-1.0_f32, -3.0])
+    );
+    let error = read(&graph, &cut(&[], &["y:1"])).unwrap_err();
+    assert!(error.to_string().contains("needs all 2 replicas"));
+}
