@@ -16,7 +16,7 @@ operators! {
         infer: arithmetic,
         quantize: Quantizing::OwnScale,
         tflite: builtin_with(0, "ADD", First(11)),
-        kernel: takes(F32 | I32 | I64 | QUANTIZED).broadcasts(6),
+        kernel: takes(F32 | I32 | I64 | QUANTIZED).broadcasts(6).unless(shifts_only),
         versions: [1 "1.5", 2 "1.14" if On(I8), 3 "2.4" if On(I16), 4 "2.6" if On(I64)],
     }
 
@@ -146,7 +146,7 @@ operators! {
         infer: prelu,
         quantize: Quantizing::OwnScale,
         tflite: builtin(54, "PRELU"),
-        kernel: takes(F32 | QUANTIZED).broadcasts(4).unless(widens_input),
+        kernel: takes(F32 | Q8).broadcasts(4).unless(widens_input),
         versions: [1 "1.8"],
     }
 
@@ -280,4 +280,10 @@ fn coarse_scales(x: Instance) -> Option<&'static str> {
 fn widens_input(x: Instance) -> Option<&'static str> {
     let widens = !x.result().is_compatible(x.ty(0));
     widens.then_some("cannot broadcast its input")
+}
+
+/// The path for scales that are powers of two crashes where it must broadcast.
+fn shifts_only(x: Instance) -> Option<&'static str> {
+    let shifts = x.op::<Add>().pot_scale_int16 && x.ty(0).dtype == DType::I16;
+    (shifts && x.broadcasts()).then_some("cannot broadcast int16 with pot_scale_int16")
 }

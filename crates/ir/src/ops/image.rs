@@ -100,7 +100,7 @@ operators! {
         infer: space_to_depth,
         quantize: Quantizing::Copies,
         tflite: builtin_with(26, "SPACE_TO_DEPTH", First(19)),
-        kernel: takes(COPIED),
+        kernel: takes(COPIED).never_empty(),
         versions: [1 "1.5", 2 "1.14" if On(I8)],
     }
 
@@ -112,7 +112,7 @@ operators! {
         infer: depth_to_space,
         quantize: Quantizing::Copies,
         tflite: builtin_with(5, "DEPTH_TO_SPACE", First(94)),
-        kernel: takes(COPIED),
+        kernel: takes(COPIED).never_empty(),
         versions: [1 "2.1", 2 "2.5" if On(I8)],
     }
 

@@ -62,7 +62,7 @@ operators! {
         infer: matrix_diag,
         quantize: Quantizing::Copies,
         tflite: builtin(113, "MATRIX_DIAG"),
-        kernel: takes(COPIED | I16).any_rank().unless(shifted_zero),
+        kernel: takes(F32 | I8 | U8 | I16 | I32 | I64).any_rank(),
         versions: [1 "1.14"],
     }
 
@@ -144,14 +144,6 @@ fn rfft_2d(_: &Rfft2d, x: &Inference) -> Result<Vec<Type>> {
     dims.push(x.or_fresh(lengths[0].clone()));
     dims.push(x.or_fresh(lengths[1].as_ref().map(|length| length.floor_div(2) + 1)));
     Ok(vec![Type::new(DType::C64, dims)])
-}
-
-fn shifted_zero(x: Instance) -> Option<&'static str> {
-    let shifted = match x.result().quantization.as_deref()? {
-        crate::Quantization::PerTensor { zero_point, .. } => *zero_point != 0,
-        _ => true,
-    };
-    shifted.then_some("ignores the zero point")
 }
 
 fn odd_length(x: Instance) -> Option<&'static str> {

@@ -41,7 +41,7 @@ operators! {
         attributes {
             mode: Mirror => 0,
         }
-        infer: padded,
+        infer: mirror_pad,
         quantize: Quantizing::Copies,
         tflite: builtin_with(100, "MIRROR_PAD", First(77)),
         kernel: takes(COPIED | I16 | Q16).rank(5).never_empty().unless(scalar),
@@ -62,5 +62,17 @@ fn padded<T>(_: &T, x: &Inference) -> Result<Vec<Type>> {
 fn pad_v2(op: &PadV2, x: &Inference) -> Result<Vec<Type>> {
     x.same_dtype(0, 2)?;
     unify(&x.ty(2).shape.count(), &Dim::new(1))?;
+    padded(op, x)
+}
+
+fn mirror_pad(op: &MirrorPad, x: &Inference) -> Result<Vec<Type>> {
+    let skipped = i64::from(op.mode == Mirror::Reflect);
+    let paddings = x.exactly(1, 2 * x.dims(0).len())?;
+    for (dim, pair) in x.dims(0).iter().zip(paddings.chunks(2)) {
+        for margin in pair.iter().flatten().filter(|&margin| *margin != 0) {
+            let too_wide = (dim + 1 - skipped).is_at_most(margin);
+            ensure!(!too_wide, "{dim} elements are too few to mirror {margin}");
+        }
+    }
     padded(op, x)
 }

@@ -13,7 +13,7 @@ operators! {
         infer: slice,
         quantize: Quantizing::Copies,
         tflite: builtin(65, "SLICE"),
-        kernel: takes(COPIED | I16 | U32 | BOOL | STRING | Q16).rank(5).unless(scalar),
+        kernel: takes(COPIED | I16 | U32 | BOOL | STRING | Q16).rank(5).never_empty().unless(scalar),
         versions: [
             1 "1.14",
             2 "1.14" if On(I8),
@@ -38,7 +38,7 @@ operators! {
         infer: strided_slice,
         quantize: Quantizing::Copies,
         tflite: builtin_with(45, "STRIDED_SLICE", First(32)),
-        kernel: takes(COPIED | I16 | U32 | BOOL | STRING | Q16).rank(5).unless(irregular),
+        kernel: takes(COPIED | I16 | U32 | BOOL | STRING | Q16).rank(5).never_empty().unless(irregular),
         versions: [
             1 "1.6",
             2 "1.14" if On(I8),

@@ -123,6 +123,18 @@ fn split_complex(g: Matcher, node: Node) -> Option<Patch> {
         Op::Unary(Unary::Rsqrt(_)) => {
             Patch::new(move |b| polar(b, b.rsqrt(magnitude(b)?)?, b.mul(angle(b, x)?, -0.5)?))
         }
+        Op::Unary(Unary::Sign(_)) => {
+            Patch::new(move |b| polar(b, b.sign(magnitude(b)?)?, angle(b, x)?))
+        }
+        Op::Unary(Unary::Sin(_) | Unary::Cos(_)) => Patch::new(move |b| {
+            let [real, imaginary] = parts(b, x)?;
+            let cosh = b.mul(b.add(b.exp(imaginary)?, b.exp(b.neg(imaginary)?)?)?, 0.5)?;
+            let (sinh, sin, cos) = (b.mul(b.tanh(imaginary)?, cosh)?, b.sin(real)?, b.cos(real)?);
+            match site.op.is::<Sin>() {
+                true => join(b, [b.mul(sin, cosh)?, b.mul(cos, sinh)?]),
+                false => join(b, [b.mul(cos, cosh)?, b.neg(b.mul(sin, sinh)?)?]),
+            }
+        }),
         Op::Binary(Binary::Div(_)) => Patch::new(move |b| quotient(b, x, y)),
         Op::Binary(Binary::Equal(_)) => Patch::new(move |b| equal(b, x, y)),
         Op::Binary(Binary::NotEqual(_)) => Patch::new(move |b| b.not(equal(b, x, y)?)),

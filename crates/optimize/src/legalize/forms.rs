@@ -122,6 +122,9 @@ fn respell_operator(g: Matcher, node: Node) -> Option<Patch> {
                 parts.map(|part| site.restore(b, part)).collect()
             })
         }
+        (Op::Indexing(Indexing::EmbeddingLookup(_)), Misfit::Type(_)) if g.is_plain(node) => {
+            Patch::new(move |b| b.gather(site.operands[1], x, 0))
+        }
         (Op::Layout(Layout::Squeeze(_)), Misfit::Rank(_)) => {
             Patch::new(move |b| b.op(Reshape, [x, b.dims_value(&result.shape, &[x])?]))
         }
@@ -142,7 +145,7 @@ fn respell_operator(g: Matcher, node: Node) -> Option<Patch> {
             if let Some(patch) = without_axes(&site, g) {
                 return Some(patch);
             }
-            site.op = from_the_front(g, &site);
+            site.op = restated(g, &site);
             reformed(g, node, site)
         }
         _ => None,
@@ -167,8 +170,8 @@ fn without_axes(site: &Site, g: Matcher) -> Option<Patch> {
     Patch::forward(source)
 }
 
-/// The operator with its axes counted from the front.
-fn from_the_front(g: Matcher, site: &Site) -> Op {
+/// The same operator, with attributes that its kernel reads rightly.
+fn restated(g: Matcher, site: &Site) -> Op {
     let front = |axis: i32, rank: usize| axis.rem_euclid(rank.max(1) as i32);
     match &site.op {
         Op::Indexing(Indexing::OneHot(op)) => OneHot {
@@ -178,6 +181,11 @@ fn from_the_front(g: Matcher, site: &Site) -> Op {
         Op::Layout(Layout::ReverseSequence(op)) => ReverseSequence {
             sequence_axis: front(op.sequence_axis, g.rank(site.operands[0])),
             batch_axis: front(op.batch_axis, g.rank(site.operands[0])),
+        }
+        .into(),
+        Op::Binary(Binary::Add(op)) if g.dtype(site.operands[0]) == DType::I16 => Add {
+            pot_scale_int16: false,
+            ..op.clone()
         }
         .into(),
         op => op.clone(),
@@ -211,9 +219,11 @@ fn reformed(g: Matcher, node: Node, site: Site) -> Option<Patch> {
             let listed = |position: usize| b.expand_dims(site.operands[position], &[0]);
             site.once(b, &[listed(0)?, listed(1)?, site.operands[2]])
         }),
-        Op::Indexing(Indexing::Where(_)) => {
-            Patch::new(move |b| b.slice(b.op(Where, [view(b, x, &[Dim::new(1)])?])?, 1, 0, 0))
-        }
+        Op::Indexing(Indexing::Where(_)) => Patch::new(move |b| {
+            let found = b.op(Where, [view(b, x, &[Dim::new(1)])?])?;
+            let dims = [b.shape(found)[0].clone(), Dim::new(0)];
+            spread(b, b.scalar(DType::I64, 0.0)?, &dims, &[found])
+        }),
         Op::Reduction(op @ (Reduction::ArgMax(_) | Reduction::ArgMin(_))) => Patch::new(move |b| {
             let output_type = DType::I32;
             let op: Op = match op {

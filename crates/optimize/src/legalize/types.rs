@@ -1,7 +1,7 @@
 //! Runs an operator on another element type than its own, which its kernel lacks.
 
 use litesmith_ir::ops::*;
-use litesmith_ir::{Builder, Node, Result, Type, Value};
+use litesmith_ir::{Builder, Dim, Node, Result, Type, Value};
 use litesmith_tensor::DType::{self, *};
 
 use super::site::{Site, view};
@@ -285,18 +285,28 @@ fn reinterpret_elements(g: Matcher, node: Node) -> Option<Patch> {
 fn copy_by_position(g: Matcher, node: Node) -> Option<Patch> {
     require!(matches!(g.misfit(node)?, Misfit::Type(_) | Misfit::Form(_)));
     let site = Site::of(g, node);
-    let &[position] = &site.data()[..] else {
-        return None;
-    };
-    let (x, dtype) = (site.operands[position], g.dtype(site.operands[position]));
+    let data: Vec<_> = site.data().iter().map(|&at| site.operands[at]).collect();
+    // Strings can be joined only ahead of time.
+    require!(data.len() == 1 || data.iter().all(|&x| g.constant(x).is_some()));
+    let dtype = g.dtype(*data.first()?);
     let adds_zeros =
         site.op.is::<Pad>() || site.op.is::<SpaceToBatchNd>() || site.op.is::<MatrixDiag>();
     require!(only_copies(&site.op) && !adds_zeros && site.takes(I32));
     require!(dtype == String || dtype.bits() == 64 && !site.takes(I64));
     Patch::multi(move |b| {
-        let dims = b.shape(x);
-        let flat = view(b, x, &[dims.count()])?;
-        let positions = site.map_data(|_| b.reshape(b.iota(&dims.count(), &[flat])?, &dims))?;
+        let (mut parts, mut start) = (Vec::new(), Dim::new(0));
+        let positions = site.map_data(|x| {
+            let dims = b.shape(x);
+            parts.push(view(b, x, &[dims.count()])?);
+            let own = b.iota(&dims.count(), &parts)?;
+            let positions = match start == 0 {
+                true => own,
+                false => b.add(own, b.dim_value(&start, &[])?)?,
+            };
+            start = &start + dims.count();
+            b.reshape(positions, &dims)
+        })?;
+        let flat = b.concatenate(&parts, 0)?;
         let copied = site.again(b, &positions)?.into_iter();
         copied
             .map(|positions| b.gather(flat, positions, 0))
@@ -332,10 +342,12 @@ fn convert_elements(g: Matcher, node: Node) -> Option<Patch> {
         _ => None,
     };
     let used = staged.or_else(|| taken(exact)).or_else(|| taken(lossy))?;
+    let averages = site.op.is::<AveragePool2d>() || site.op.is::<ResizeBilinear>();
+    require!(!averages || own.is_float());
     let holds = exact.contains(&used) || own.is_integer() && own.bits() < used.bits();
     let same_arithmetic = own.is_float() == used.is_float() && !own.is_float();
-    let picks = only_copies(&site.op)
-        || site.op.spec().quantize == Quantizing::SameScale && !site.op.is::<AveragePool2d>();
+    let picks =
+        only_copies(&site.op) || site.op.spec().quantize == Quantizing::SameScale && !averages;
     let notice = computed_in(own, used).filter(|_| !(holds && (same_arithmetic || picks)));
     let patch = retyped(site, [own, used], |b, value, to| b.cast(value, to))?;
     Some(Patch { notice, ..patch })
