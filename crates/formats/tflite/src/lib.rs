@@ -9,6 +9,8 @@ mod names;
 mod read;
 mod schema;
 mod strings;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub use error::Error;

@@ -82,7 +82,7 @@ mod tests {
 
     #[test]
     fn every_element_type_has_a_code() {
-        for &each in DType::ALL {
+        for &each in litesmith_tensor::DType::ALL {
             assert_eq!(dtype(dtype_code(each)), Some(each));
         }
     }

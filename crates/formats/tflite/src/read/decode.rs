@@ -32,7 +32,7 @@ pub struct Signature {
 }
 
 /// A name by which callers know a tensor.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Port {
     pub name: String,
     pub tensor: usize,

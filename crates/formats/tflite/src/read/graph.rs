@@ -93,7 +93,7 @@ impl<'f> Reader<'f> {
         let names = |ports: &[Port]| ports.iter().map(|port| port.name.clone()).collect();
         Ok(Entry {
             name: interface.name.clone(),
-            aliases: Vec::new(),
+            aliases: interface.aliases.clone(),
             inputs: names(&interface.inputs),
             outputs: names(&interface.outputs),
             graph,

@@ -12,6 +12,7 @@ use crate::names::Names;
 /// The part of a subgraph that becomes an entry.
 pub struct Interface {
     pub name: String,
+    pub aliases: Vec<String>,
     pub subgraph: usize,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
@@ -55,6 +56,12 @@ pub fn interfaces(file: &File, selection: &Selection) -> Result<Vec<Interface>, 
         }
     }
     all.retain(|each| selection.signatures.is_empty() || selection.signatures.contains(&each.name));
+    all.dedup_by(|later, first| {
+        let same = (later.subgraph, &later.inputs, &later.outputs)
+            == (first.subgraph, &first.inputs, &first.outputs);
+        first.aliases.extend(same.then(|| later.name.clone()));
+        same
+    });
     if !selection.inputs.is_empty() || !selection.outputs.is_empty() {
         let [only] = &mut all[..] else {
             let request = "--input and --output cut one signature; choose it with --signature";
@@ -128,6 +135,7 @@ impl Interface {
         });
         Self {
             name: signature.key.clone(),
+            aliases: Vec::new(),
             subgraph: signature.subgraph,
             inputs,
             outputs: ports(subgraph, &subgraph.outputs, &signature.outputs, "output"),

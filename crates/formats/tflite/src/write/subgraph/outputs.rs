@@ -4,8 +4,8 @@
 //! each output at the caller's tensor, which loses one that is listed twice or was computed before
 //! the call, and WHILE overwrites its inputs one by one, which spoils any that change places.
 
-use litesmith_ir::ops::{Cast, ExpandDims, Operator, Squeeze, While};
-use litesmith_ir::{Dim, Origin, Result};
+use litesmith_ir::ops::{Cast, ExpandDims, Operator, Reshape, ShapeOf, Squeeze, While};
+use litesmith_ir::{Dim, Node, Origin, Result, Type, Value};
 use litesmith_tensor::{DType, Tensor};
 use rustc_hash::FxHashSet;
 
@@ -32,7 +32,7 @@ impl Maker<'_, '_> {
         let (graph, region) = (self.graph, self.job.region);
         let in_loop = graph
             .owner(region)
-            .is_some_and(|owner| graph.op(owner).is::<While>());
+            .is_some_and(|owner| graph.op(owner).inner().is::<While>());
         let in_branch = graph.owner(region).is_some() && !in_loop;
         let mut given = FxHashSet::default();
         for (position, &value) in graph.yields(region).iter().enumerate() {
@@ -55,7 +55,13 @@ impl Maker<'_, '_> {
                     Origin::Result(..) => given.insert(index),
                     _ => false,
                 };
-                if own { index } else { self.copy(index, name)? }
+                if self.changes_length(position) {
+                    self.copy_unpredictably(index, name)?
+                } else if own {
+                    index
+                } else {
+                    self.copy(index, name)?
+                }
             };
             self.subgraph.outputs.push(index);
         }
@@ -72,6 +78,44 @@ impl Maker<'_, '_> {
             .and(graph.port_names().get(graph.inputs().len() + position))?;
         let index = *self.indices.get(&graph.outputs()[position])?;
         (self.subgraph.tensors[index as usize].name == *name).then_some(index)
+    }
+
+    /// Whether a loop's body gives a value with another first dimension than it was given.
+    fn changes_length(&self, position: usize) -> bool {
+        let (graph, region) = (self.graph, self.job.region);
+        let is_body = |&owner: &Node| {
+            graph.op(owner).inner().is::<While>() && graph.regions(owner)[1] == region
+        };
+        let lengths = || {
+            let start = graph.operands(graph.owner(region).filter(is_body)?);
+            let length = |values: &[Value]| graph.shape(*values.get(position)?).first();
+            Some([
+                length(start)?,
+                length(graph.parameters(region))?,
+                length(graph.yields(region))?,
+            ])
+        };
+        lengths().is_some_and(|[start, before, after]| {
+            after.differs_from(before) || *start == 0 && after != before
+        })
+    }
+
+    /// Copies into a shape that LiteRT cannot foresee. Otherwise WHILE takes a first dimension that
+    /// goes from 0 to 1, or from 1 to 0, for one that never changes.
+    fn copy_unpredictably(&mut self, source: i32, name: String) -> Result<i32> {
+        let (ty, output_type) = (self.tensor_mut(source).ty.clone(), DType::I32);
+        let sizes = self.names.claim(&format!("{name}/shape"));
+        let sizes = self.tensor(sizes, Type::fixed(output_type, &[ty.rank()]))?;
+        self.emit(
+            &ShapeOf { output_type }.into(),
+            1,
+            vec![source],
+            vec![sizes],
+        )?;
+        let late = self.names.claim(&format!("{name}/shape"));
+        let (late, copy) = (self.copy(sizes, late)?, self.tensor(name, ty)?);
+        self.emit(&Reshape.into(), 1, vec![source, late], vec![copy])?;
+        Ok(copy)
     }
 
     /// Copies by operators that need no shape, and that LiteRT never computes ahead of the call.
