@@ -5,8 +5,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from ai_edge_litert.interpreter import OpResolverType
 
 ROOT = Path(__file__).parents[2]
+KERNELS = {
+    "with XNNPACK": OpResolverType.AUTO,
+    "without XNNPACK": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+}
 
 
 @pytest.fixture(scope="session")

@@ -6,14 +6,11 @@ from collections import Counter
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from ai_edge_litert.interpreter import Interpreter
+from conftest import KERNELS
 
 from case import RECORDED, Case, plain
 
-KERNELS = {
-    "with XNNPACK": OpResolverType.AUTO,
-    "without XNNPACK": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-}
 CASES = [
     pytest.param(family, case, id=f"{family.name}/{case.name}")
     for family in sorted(RECORDED.iterdir())
