@@ -67,13 +67,13 @@ const PASSES: &[Pass] = &[
             convolution::RULES,
             scales::RULES,
             sinking::RULES,
-            pooling::RULES,
         ],
     ),
     optimize(
         "hoist",
         &[
             hoisting::RULES,
+            pooling::RULES,
             scales::RULES,
             slices::RULES,
             reshapes::RULES,
@@ -105,7 +105,7 @@ const ORDER: &[(&str, &str, &str)] = &[
     (
         "fold",
         "hoist",
-        "a slice stops at a transpose that would have cancelled",
+        "a layer takes its batch norm along when it moves",
     ),
     (
         "hoist",
