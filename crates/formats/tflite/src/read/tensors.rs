@@ -58,6 +58,14 @@ impl decode::Tensor<'_> {
 
     /// What the stored integers stand for, if not themselves.
     pub fn quantization(&self, subgraph: &Subgraph) -> Result<Option<Arc<Quantization>>, Error> {
+        match self.dtype.is_integer() {
+            true => self.scales(subgraph),
+            false => Ok(None),
+        }
+    }
+
+    /// The stated quantization, whatever the type of the elements.
+    pub fn scales(&self, subgraph: &Subgraph) -> Result<Option<Arc<Quantization>>, Error> {
         let Some(table) = self.quantization else {
             return Ok(None);
         };
@@ -80,7 +88,7 @@ impl decode::Tensor<'_> {
         let mut zero_points = table.vector::<i64>(quantization::ZERO_POINT)?;
         // Some writers give every tensor a scale, which is 0 for sizes and indices.
         let placeholder = scales == [0.0] && self.dtype.bits() >= 32;
-        if scales.is_empty() || placeholder || !self.dtype.is_integer() {
+        if scales.is_empty() || placeholder {
             return Ok(None);
         }
         if zero_points.len() <= 1 {

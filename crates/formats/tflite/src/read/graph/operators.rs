@@ -171,7 +171,15 @@ impl Scope<'_, '_, '_> {
     ) -> Result<(Vec<Type>, bool)> {
         if let Some(inferred) = inferred {
             let pairs = operator.outputs.iter().zip(&inferred);
-            let types = pairs.map(|(&tensor, inferred)| self.reconciled(tensor, inferred));
+            let types = pairs.map(|(&tensor, inferred)| {
+                let mut ty = self.reconciled(tensor, inferred)?;
+                // These kernels give their operands' type, whatever the file declares.
+                if let (Op::Binary(_), Some(ty), true) = (op, &mut ty, inferred.is_quantized()) {
+                    ty.dtype = inferred.dtype;
+                    ty.quantization = self.subgraph.tensors[tensor].scales(self.subgraph)?;
+                }
+                Ok(ty)
+            });
             // A quantized result, or a float one from a quantized table, states its own elements.
             let agree = |(stated, inferred): (&Type, &Type)| {
                 let dequantizes = op.is::<EmbeddingLookup>() && inferred.is_quantized();
