@@ -65,14 +65,20 @@ pub struct Opaque {
     pub offsets: Vec<Option<u32>>,
 }
 
+/// How an [`Op`] holds a family: behind a pointer, if it would make every operator large.
+macro_rules! held {
+    ($family:ident) => { $family };
+    ($family:ident, $pointer:ident) => { $pointer<$family> };
+}
+
 macro_rules! families {
-    ($($module:ident::$family:ident),* $(,)?) => {
+    ($($module:ident::$family:ident $(in $pointer:ident)?),* $(,)?) => {
         $(pub use $module::*;)*
 
         /// An operator with its attributes.
         #[derive(Debug, Clone, PartialEq)]
         pub enum Op {
-            $(#[doc = concat!("See [`", stringify!($family), "`].")] $family($family),)*
+            $(#[doc = concat!("See [`", stringify!($family), "`].")] $family(held!($family $(, $pointer)?)),)*
             /// An operator from a `.tflite` file whose results are taken as declared. No rule
             /// looks into it, and it is written back as it was.
             Opaque(Box<Opaque>),
@@ -119,7 +125,7 @@ families! {
     recurrent::Recurrent,
     reduction::Reduction,
     slicing::Slicing,
-    stablehlo::Stablehlo,
+    stablehlo::Stablehlo in Box,
     state::State,
     unary::Unary,
 }

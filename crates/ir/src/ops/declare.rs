@@ -65,7 +65,7 @@ macro_rules! operators {
 
             impl From<$name> for Op {
                 fn from(op: $name) -> Self {
-                    Self::$family($family::$name(op))
+                    Self::$family($family::$name(op).into())
                 }
             }
 
@@ -107,8 +107,11 @@ macro_rules! operators {
                 };
 
                 fn from_op(op: &Op) -> Option<&Self> {
-                    match op {
-                        Op::$family($family::$name(op)) => Some(op),
+                    let Op::$family(family) = op else {
+                        return None;
+                    };
+                    match std::borrow::Borrow::borrow(family) {
+                        $family::$name(op) => Some(op),
                         _ => None,
                     }
                 }
