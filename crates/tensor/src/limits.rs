@@ -18,6 +18,9 @@ pub const RESULTS: usize = 1 << 16;
 /// How many bytes larger than its operands a folded constant may be.
 pub const FOLDED_GROWTH: usize = 1 << 20;
 
+/// The most bytes in a checkpoint's key. Keys share prefixes, so a small index could hold huge ones.
+pub const CHECKPOINT_KEY: usize = 4096;
+
 /// The most bytes in the header of a NumPy array.
 pub const ARRAY_HEADER: usize = 1 << 20;
 

@@ -4,6 +4,7 @@ mod slice;
 mod table;
 
 use std::cell::RefCell;
+use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 
 use litesmith_tensor::{Bytes, Constant, DType, Storage, Tensor, element_count};
@@ -99,10 +100,11 @@ impl<'a> Checkpoint<'a> {
         let (id, count) = (entry.shard_id, self.shard_count);
         let path = PathBuf::from(format!("variables/variables.data-{id:05}-of-{count:05}"));
         let mut shards = self.shards.borrow_mut();
-        if !shards.contains_key(&id) {
-            shards.insert(id, self.directory.map(&path)?);
-        }
-        let tensor = verified(&shards[&id], entry, shape, key);
+        let shard = match shards.entry(id) {
+            Entry::Occupied(mapped) => mapped.into_mut(),
+            Entry::Vacant(slot) => slot.insert(self.directory.map(&path)?),
+        };
+        let tensor = verified(shard, entry, shape, key);
         tensor.map_err(|flaw| flaw.in_file(self.directory.join(path)))
     }
 }

@@ -1,6 +1,6 @@
 //! Reads a checkpoint's index, which is one LevelDB table.
 
-use litesmith_tensor::Bytes;
+use litesmith_tensor::{Bytes, limits};
 use prost::encoding::decode_varint;
 use rustc_hash::FxHashMap;
 
@@ -11,9 +11,6 @@ const MAGIC: u64 = 0xdb47_7524_8b80_fb57;
 
 /// Snappy's longest copy writes 64 bytes for 3, so no honest block grows more than this.
 const GREATEST_EXPANSION: usize = 32;
-
-/// Keys share prefixes, so without a limit a small table could stand for huge keys.
-const LONGEST_KEY: usize = 4096;
 
 /// The form in which checksums are stored.
 pub(super) fn masked(checksum: u32) -> u32 {
@@ -96,7 +93,7 @@ fn visit(mut block: Bytes, visitor: &mut Visitor) -> Result<(), Flaw> {
             length(&mut block)?,
         );
         let inside = shared <= key.len() && own.saturating_add(value) <= block.len();
-        if !inside || shared + own > LONGEST_KEY {
+        if !inside || shared + own > limits::CHECKPOINT_KEY {
             return Err(malformed());
         }
         key.truncate(shared);

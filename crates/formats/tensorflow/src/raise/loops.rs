@@ -89,8 +89,10 @@ impl Frame {
         let producers = |node: usize| draft.nodes[node].inputs.iter().filter_map(|x| x.node());
         let input = |node, wanted| producers(node).find(|&producer| is(producer, wanted));
 
-        let mut frame = Self::default();
-        frame.condition = all(Role::LoopCond).next()?;
+        let mut frame = Self {
+            condition: all(Role::LoopCond).next()?,
+            ..Self::default()
+        };
         for merge in all(Role::Merge) {
             if let Some(update) = input(merge, Role::NextIteration) {
                 let entry = input(merge, Role::Enter)?;

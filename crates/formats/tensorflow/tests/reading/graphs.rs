@@ -200,3 +200,13 @@ fn the_first_replica_is_kept_and_the_others_are_refused() {
     let error = read(&graph, &cut(&[], &["y:1"])).unwrap_err();
     assert!(error.to_string().contains("needs all 2 replicas"));
 }
+
+#[test]
+fn calls_that_nest_too_deep_are_refused() {
+    let level = |i: usize| function(&format!("f{i}"), &[call("y", &format!("f{}", i + 1), "x")]);
+    let graph: Vec<_> = (0..500)
+        .map(level)
+        .chain([vector("x", 2), call("y", "f0", "x")])
+        .collect();
+    assert!(refusal(&graph).contains("calls nest more than 100 deep"));
+}
