@@ -36,7 +36,7 @@ impl Complex {
     }
 
     /// The parts that [`Complex::join`] made `z` from, if it did.
-    pub fn joined(graph: &Graph, z: Value) -> Option<Self> {
+    fn joined(graph: &Graph, z: Value) -> Option<Self> {
         let bitcast = graph
             .producer(z)
             .filter(|&node| graph.op(node).is::<Bitcast>())?;
@@ -115,7 +115,7 @@ impl Complex {
     }
 
     /// The magnitude.
-    pub fn magnitude(self, b: &Builder) -> Result<Value> {
+    fn magnitude(self, b: &Builder) -> Result<Value> {
         b.op(ComplexAbs, [self.join(b)?])
     }
 

@@ -4,8 +4,8 @@ use litesmith_ir::ops::{Conv2d, Conv3d, Conv3dTranspose, DepthwiseConv2d, Slice,
 use litesmith_ir::{Builder, Dim, Result, Value, ensure, fault};
 use litesmith_tensor::{DType, limits};
 
-use crate::Sliding;
 use crate::sliding::widened;
+use crate::{Sliding, Spacing};
 
 /// Convolves with a filter `[space..., in / groups, out]`. The channels decide the groups.
 pub fn convolution(b: &Builder, input: Value, filter: Value, sliding: &Sliding) -> Result<Value> {
@@ -225,17 +225,12 @@ fn transposed(
 /// The filter with zeros between its elements, which does what a dilation would.
 fn dilated(b: &Builder, mut filter: Value, dilations: &[usize]) -> Result<Value> {
     for (axis, &dilation) in dilations.iter().enumerate().filter(|&(_, &step)| step > 1) {
-        let mut dims = b.shape(filter).to_vec();
-        let mut margins = vec![(Dim::new(0), Dim::new(0)); dims.len() + 1];
-        margins[axis + 1].1 = (dilation - 1).into();
-        let spaced = b.pad(b.expand_dims(filter, &[axis + 1])?, &margins)?;
-        dims[axis] = &dims[axis] * dilation;
-        filter = b.slice(
-            b.reshape(spaced, &dims)?,
-            axis,
-            0,
-            &dims[axis] - (dilation - 1),
-        )?;
+        let spacing = Spacing {
+            before: 0,
+            between: dilation as i64 - 1,
+            after: 0,
+        };
+        filter = spacing.apply(b, filter, axis, b.scalar(b.dtype(filter), 0.0)?)?;
     }
     Ok(filter)
 }

@@ -3,6 +3,7 @@
 //! Internal to litesmith: any release may change this crate.
 
 pub mod bits;
+mod blocks;
 pub mod colour;
 mod complex;
 mod convolution;
@@ -13,6 +14,7 @@ pub mod elementary;
 mod erf;
 mod fake_quant;
 pub mod fourier;
+mod incomplete;
 mod iteration;
 pub mod linear_algebra;
 mod normalization;
@@ -25,16 +27,19 @@ pub mod segments;
 mod sliding;
 mod soft_suppression;
 pub mod special;
+pub mod spectral;
 pub mod speech;
 mod suppression;
 mod windows;
 
+pub use blocks::{Spacing, gather_blocks};
 pub use complex::{Complex, conjugate};
 pub use convolution::{convolution, depthwise_filter, transposed_convolution};
 pub use detection::{Detections, decode_boxes};
 pub use einsum::einsum;
 pub use erf::{erf, erfc, polynomial};
 pub use fake_quant::fake_quant;
+pub use incomplete::{incomplete_beta, incomplete_gamma};
 pub use iteration::Scan;
 pub use normalization::{BatchNorm, along_axis};
 pub use philox::Philox;

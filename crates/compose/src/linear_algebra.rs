@@ -17,18 +17,18 @@ pub enum Triangle {
 }
 
 /// The axes and positions of a batch of matrices.
-struct Layout<'a, 'g> {
+pub(crate) struct Layout<'a, 'g> {
     b: &'a Builder<'g>,
     batch: Vec<Dim>,
     dims: [Dim; 2],
     /// The number of each row, as a column.
-    rows: Value,
+    pub rows: Value,
     /// The number of each column, as a vector.
-    columns: Value,
+    pub columns: Value,
 }
 
 impl<'a, 'g> Layout<'a, 'g> {
-    fn of(b: &'a Builder<'g>, matrices: Value) -> Result<Self> {
+    pub fn of(b: &'a Builder<'g>, matrices: Value) -> Result<Self> {
         let dtype = b.dtype(matrices);
         ensure!(
             dtype.is_float(),
@@ -45,7 +45,7 @@ impl<'a, 'g> Layout<'a, 'g> {
         })
     }
 
-    fn of_square(b: &'a Builder<'g>, matrices: Value) -> Result<Self> {
+    pub fn of_square(b: &'a Builder<'g>, matrices: Value) -> Result<Self> {
         let layout = Self::of(b, matrices)?;
         ensure!(
             !layout.dims[0].differs_from(&layout.dims[1]),
@@ -56,7 +56,7 @@ impl<'a, 'g> Layout<'a, 'g> {
     }
 
     /// The axis along which the rows are counted.
-    fn down(&self) -> usize {
+    pub fn down(&self) -> usize {
         self.batch.len()
     }
 
@@ -77,11 +77,28 @@ impl<'a, 'g> Layout<'a, 'g> {
     }
 
     /// Identity matrices with as many rows as these have.
-    fn identities(&self, dtype: DType) -> Result<Value> {
+    pub fn identities(&self, dtype: DType) -> Result<Value> {
         let (b, size) = (self.b, &self.dims[0]);
         let ones = b.cast(b.equal(self.rows, b.flatten(self.rows)?)?, dtype)?;
         let dims = [&self.batch[..], &[size.clone(), size.clone()]].concat();
         b.broadcast_to(ones, &dims, &[])
+    }
+
+    /// The row from `k` down with the largest entry in column `k`, and the order of the rows that
+    /// exchanges those two.
+    fn pivoting(&self, matrices: Value, k: Value) -> Result<[Value; 2]> {
+        let (b, down, rows) = (self.b, self.down(), self.rows);
+        let sizes = b.select(b.less(rows, k)?, -1.0, b.abs(self.column(matrices, k)?)?)?;
+        let largest = ArgMax {
+            output_type: DType::I32,
+        };
+        let best = b.append_axes(b.op(largest, [sizes, b.int(down as i64)])?, 1)?;
+        let order = b.select(
+            b.equal(rows, k)?,
+            best,
+            b.select(b.equal(rows, best)?, k, rows)?,
+        )?;
+        Ok([best, b.squeeze(order, &[down + 1])?])
     }
 
     /// Gauss and Jordan's elimination with partial pivoting, of square matrices that may have
@@ -94,15 +111,8 @@ impl<'a, 'g> Layout<'a, 'g> {
             matrices,
             pivots,
         ]| {
-            let is_current = b.equal(rows, k)?;
-            let sizes = b.select(b.less(rows, k)?, -1.0, b.abs(self.column(matrices, k)?)?)?;
-            let largest = ArgMax {
-                output_type: DType::I32,
-            };
-            let best = b.append_axes(b.op(largest, [sizes, b.int(down as i64)])?, 1)?;
-            let order = b.select(is_current, best, b.select(b.equal(rows, best)?, k, rows)?)?;
-            let matrices = b.gather_paired(matrices, b.squeeze(order, &[down + 1])?, down)?;
-
+            let (is_current, [best, order]) = (b.equal(rows, k)?, self.pivoting(matrices, k)?);
+            let matrices = b.gather_paired(matrices, order, down)?;
             let column = self.column(matrices, k)?;
             let pivot = self.row(column, k)?;
             let row = b.div(self.row(matrices, k)?, pivot)?;
@@ -166,6 +176,29 @@ pub fn solve_triangular(
         Ok([b.select(b.equal(layout.rows, k)?, row, rest)?])
     })?;
     Ok(solution)
+}
+
+/// Lower triangular factors with ones on the diagonal and upper triangular ones, in one matrix,
+/// and the int32 order in which their product has the rows.
+pub fn lu(b: &Builder, matrices: Value) -> Result<[Value; 2]> {
+    let layout = Layout::of_square(b, matrices)?;
+    let dims = [&layout.batch[..], &layout.dims[..1]].concat();
+    let rows = b.broadcast_to(layout.columns, &dims, &[matrices])?;
+    iterate(b, layout.height()?, [matrices, rows], &|k,
+                                                     [
+        matrices,
+        rows,
+    ]| {
+        let [_, order] = layout.pivoting(matrices, k)?;
+        let reordered = |x| b.gather_paired(x, order, layout.down());
+        let (matrices, is_below) = (reordered(matrices)?, b.greater(layout.rows, k)?);
+        let column = layout.column(matrices, k)?;
+        let ratios = b.div(column, layout.row(column, k)?)?;
+        let row = b.select(b.greater(layout.columns, k)?, layout.row(matrices, k)?, 0.0)?;
+        let rest = b.sub(matrices, b.mul(ratios, row)?)?;
+        let lower = b.select(b.equal(layout.columns, k)?, ratios, rest)?;
+        Ok([b.select(is_below, lower, matrices)?, reordered(rows)?])
+    })
 }
 
 /// The lower triangular `l` for which `l @ transpose(l)` has these lower triangles.

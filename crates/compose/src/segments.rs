@@ -53,7 +53,20 @@ impl Segments {
             Combination::Minimum => UnsortedSegmentMin.into(),
         };
         let data = b.merge_leading(data, b.rank(self.ids))?;
-        b.op(op, [data, b.flatten(self.ids)?, self.count])
+        let ids = b.flatten(self.ids)?;
+        if combination != Combination::Sum || b.dtype(data) != DType::I64 {
+            return b.op(op, [data, ids, self.count]);
+        }
+        // Only SCATTER_ND adds int64. A spare first slice takes what is dropped.
+        let (mut dims, [count]) = (b.shape(data).to_vec(), b.sizes(self.count)?);
+        dims[0] = &count + 1;
+        let rows = b.append_axes(b.maximum(b.add(ids, 1.0)?, 0.0)?, 1)?;
+        b.slice(
+            b.op(ScatterNd, [rows, data, b.dims_value(&dims, &[data])?])?,
+            0,
+            1,
+            count,
+        )
     }
 
     /// How many slices each segment has, as int32.

@@ -129,7 +129,12 @@ pub fn digamma(b: &Builder, x: Value) -> Result<Value> {
     let angle = reduced_angle(b, x)?;
     let reflection = b.div(b.mul(b.cos(angle)?, PI)?, b.sin(angle)?)?;
     let step = b.select(b.less(x, 0.0)?, reflection, b.div(1.0, x)?)?;
-    b.select(is_pole(b, x)?, f64::NAN, b.sub(of_w, step)?)
+    let pole = b.select(
+        b.equal(x, 0.0)?,
+        b.scalar(b.dtype(x), f64::NEG_INFINITY)?,
+        f64::NAN,
+    )?;
+    b.select(is_pole(b, x)?, pole, b.sub(of_w, step)?)
 }
 
 /// Whether `x` is 0 or a negative integer.

@@ -58,10 +58,25 @@ impl Builder<'_> {
 
     /// The `N` slices along the last axis, without that axis.
     pub fn components<const N: usize>(&self, input: Value) -> Result<[Value; N]> {
-        let (leading, [_]) = self.split_dims(input)?;
-        let (count, axis) = (N as i32, leading.len() as i32);
-        let slices = self.multi(Unpack { count, axis }, [input])?.try_into();
-        slices.map_err(|_| fault!("the last axis must have size {N}"))
+        let (leading, [size]) = self.split_dims(input)?;
+        let (axis, misfit) = (leading.len(), || {
+            fault!("the last axis of {} must have size {N}", self.ty(input))
+        });
+        // UNPACK fails on a tensor that turns out to be empty.
+        let slices = match self.shape(input).fixed() {
+            _ if size.differs_from(&N.into()) => return Err(misfit()),
+            Some(_) => self.multi(
+                Unpack {
+                    count: N as i32,
+                    axis: axis as i32,
+                },
+                [input],
+            )?,
+            None => (0..N)
+                .map(|position| self.at(input, axis, position))
+                .collect::<Result<_>>()?,
+        };
+        slices.try_into().map_err(|_| misfit())
     }
 
     /// Pads one axis with a number, before and after.

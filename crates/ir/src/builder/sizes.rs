@@ -105,6 +105,10 @@ impl Builder<'_> {
 
     /// The `N` sizes that an integer tensor holds, as [`Builder::sizes_in`] finds them.
     pub fn sizes<const N: usize>(&self, value: Value) -> Result<[Dim; N]> {
+        let value = match self.shape(value).fixed() {
+            Some(_) => value,
+            None => self.reshape(value, &[N.into()])?,
+        };
         let sizes = self.sizes_in(value)?.try_into();
         sizes.map_err(|_| fault!("{} must hold {N} sizes", self.ty(value)))
     }

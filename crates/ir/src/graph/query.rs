@@ -77,6 +77,22 @@ impl Graph {
         (erased != Some(true)).then_some((value, axis))
     }
 
+    /// Whether a value has a size that the sizes of the graph's inputs do not decide.
+    pub fn is_sized_by_data(&self, value: Value) -> bool {
+        let given = |symbol| {
+            let mut sizes = self
+                .inputs()
+                .iter()
+                .flat_map(|&input| self.shape(input).iter());
+            sizes
+                .any(|size| size.symbol() == Some(symbol))
+                .then_some(1 << 8)
+        };
+        self.shape(value)
+            .iter()
+            .any(|size| size.evaluate(&given).is_none())
+    }
+
     /// The operators of a region and of the regions inside it, each before those that it owns.
     /// Terminators are left out.
     pub fn walk(&self, region: Region) -> Vec<Node> {

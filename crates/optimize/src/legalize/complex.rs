@@ -1,11 +1,11 @@
 //! Computes with complex64 numbers by their real and imaginary parts.
 
+use litesmith_compose::Complex;
 use litesmith_ir::ops::*;
 use litesmith_ir::{Builder, Node, Result, Value};
 use litesmith_tensor::DType;
 
 use super::site::Site;
-use super::types::bitcast;
 use crate::matcher::Matcher;
 use crate::rule::{Patch, Rule};
 
@@ -17,6 +17,9 @@ pub(super) const RULES: &[Rule] = &[Rule {
         |e| shown(e, e.sub(sample(e, &[3, 4])?, sample(e, &[4])?)?),
         |e| shown(e, e.div(sample(e, &[9])?, sample(e, &[9])?)?),
         |e| shown(e, e.exp(sample(e, &[9])?)?),
+        |e| shown(e, e.pow(sample(e, &[9])?, sample(e, &[9])?)?),
+        |e| shown(e, e.tanh(e.rsqrt(sample(e, &[9])?)?)?),
+        |e| shown(e, e.sin(e.cos(e.sign(sample(e, &[9])?)?)?)?),
         |e| shown(e, e.mean(sample(e, &[3, 4])?, &[1], false)?),
         |e| shown(e, e.matmul(sample(e, &[3, 4])?, sample(e, &[4, 2])?)?),
     ],
@@ -26,79 +29,48 @@ pub(super) const RULES: &[Rule] = &[Rule {
 
 #[cfg(test)]
 fn sample(e: &crate::rule::example::Example, sizes: &[i64]) -> Result<Value> {
-    join(e, [e.input(sizes), e.input(sizes)])
+    Complex {
+        re: e.input(sizes),
+        im: e.input(sizes),
+    }
+    .join(e)
 }
 
 #[cfg(test)]
 fn shown(b: &Builder, value: Value) -> Result<Value> {
-    bitcast(b, value, DType::F32)
-}
-
-fn parts(b: &Builder, value: Value) -> Result<[Value; 2]> {
-    Ok([b.op(Real, [value])?, b.op(Imag, [value])?])
-}
-
-fn join(b: &Builder, parts: [Value; 2]) -> Result<Value> {
-    bitcast(b, b.pack(&parts, b.rank(parts[0]))?, DType::C64)
-}
-
-fn polar(b: &Builder, magnitude: Value, angle: Value) -> Result<Value> {
-    join(
-        b,
-        [
-            b.mul(magnitude, b.cos(angle)?)?,
-            b.mul(magnitude, b.sin(angle)?)?,
-        ],
-    )
-}
-
-fn angle(b: &Builder, value: Value) -> Result<Value> {
-    let [real, imaginary] = parts(b, value)?;
-    b.atan2(imaginary, real)
+    b.bitcast(value, DType::F32)
 }
 
 /// An operator that treats both parts alike, with no product of two of its operands.
-fn linear(b: &Builder, site: &Site) -> Result<Vec<Value>> {
-    let [real, imaginary] = [Op::from(Real), Imag.into()].map(|part| {
-        b.multi(
+fn linear(b: &Builder, site: &Site) -> Result<Value> {
+    let on = |part: fn(Complex) -> Value| {
+        b.op(
             site.op.clone(),
-            site.map_data(|value| b.op(part.clone(), [value]))?,
+            site.map_data(|value| Complex::of(b, value).map(part))?,
         )
-    });
-    real?
-        .into_iter()
-        .zip(imaginary?)
-        .map(|(real, imaginary)| join(b, [real, imaginary]))
-        .collect()
+    };
+    Complex {
+        re: on(|z| z.re)?,
+        im: on(|z| z.im)?,
+    }
+    .join(b)
 }
 
 fn product_of_matrices(b: &Builder, site: &Site) -> Result<Value> {
-    let ([p, q], [r, s]) = (parts(b, site.operands[0])?, parts(b, site.operands[1])?);
+    let (left, right) = (
+        Complex::of(b, site.operands[0])?,
+        Complex::of(b, site.operands[1])?,
+    );
     let rest = vec![Value::ABSENT; site.operands.len() - 2];
     let times = |left, right| b.op(site.op.clone(), [&[left, right], &rest[..]].concat());
-    let product = join(
-        b,
-        [
-            b.sub(times(p, r)?, times(q, s)?)?,
-            b.add(times(p, s)?, times(q, r)?)?,
-        ],
-    )?;
+    let product = left.product(b, right, &times)?.join(b)?;
     let bias = site.operands.get(2).and_then(|bias| bias.present());
     bias.map_or(Ok(product), |bias| b.add(product, bias))
 }
 
-/// The divisor is scaled to magnitude 1 first, so that no square overflows.
-fn quotient(b: &Builder, x: Value, y: Value) -> Result<Value> {
-    let (magnitude, [p, q], [r, s]) = (b.op(ComplexAbs, [y])?, parts(b, x)?, parts(b, y)?);
-    let (r, s) = (b.div(r, magnitude)?, b.div(s, magnitude)?);
-    let real = b.add(b.mul(p, r)?, b.mul(q, s)?)?;
-    let imaginary = b.sub(b.mul(q, r)?, b.mul(p, s)?)?;
-    join(b, [b.div(real, magnitude)?, b.div(imaginary, magnitude)?])
-}
-
 fn equal(b: &Builder, x: Value, y: Value) -> Result<Value> {
-    let ([p, q], [r, s]) = (parts(b, x)?, parts(b, y)?);
-    b.and(b.equal(p, r)?, b.equal(q, s)?)
+    let same = Complex::of(b, x)?.zip(Complex::of(b, y)?, &|x, y| b.equal(x, y))?;
+    b.and(same.re, same.im)
 }
 
 fn split_complex(g: Matcher, node: Node) -> Option<Patch> {
@@ -107,38 +79,35 @@ fn split_complex(g: Matcher, node: Node) -> Option<Patch> {
     };
     require!(g.is_bare(node));
     let (x, y) = (site.operands[0], site.operands[site.operands.len() - 1]);
-    let magnitude = move |b: &Builder| b.op(ComplexAbs, [x]);
+    let unary = |function: fn(Complex, &Builder) -> Result<Complex>| {
+        Patch::new(move |b| function(Complex::of(b, x)?, b)?.join(b))
+    };
+    let binary = |function: fn(Complex, &Builder, Complex) -> Result<Complex>| {
+        Patch::new(move |b| function(Complex::of(b, x)?, b, Complex::of(b, y)?)?.join(b))
+    };
     match &site.op {
         Op::Unary(Unary::Square(_)) => Patch::new(move |b| b.mul(x, x)),
-        Op::Unary(Unary::Exp(_)) => Patch::new(move |b| {
-            let [real, imaginary] = parts(b, x)?;
-            polar(b, b.exp(real)?, imaginary)
-        }),
-        Op::Unary(Unary::Log(_)) => {
-            Patch::new(move |b| join(b, [b.log(magnitude(b)?)?, angle(b, x)?]))
+        Op::Unary(Unary::Sign(_)) => unary(Complex::sign),
+        Op::Unary(Unary::Exp(_)) => unary(Complex::exp),
+        Op::Unary(Unary::Log(_)) => unary(Complex::log),
+        Op::Unary(Unary::Sqrt(_)) => unary(Complex::sqrt),
+        Op::Unary(Unary::Sin(_)) => unary(Complex::sin),
+        Op::Unary(Unary::Cos(_)) => unary(Complex::cos),
+        Op::Unary(Unary::Tanh(_)) => unary(Complex::tanh),
+        Op::Unary(Unary::Rsqrt(_)) => Patch::new(move |b| b.div(1.0, b.sqrt(x)?)),
+        Op::Unary(Unary::Logistic(_)) => {
+            Patch::new(move |b| b.div(1.0, b.add(b.exp(b.neg(x)?)?, 1.0)?))
         }
-        Op::Unary(Unary::Sqrt(_)) => {
-            Patch::new(move |b| polar(b, b.sqrt(magnitude(b)?)?, b.mul(angle(b, x)?, 0.5)?))
+        Op::Binary(Binary::Div(_)) => binary(Complex::over),
+        Op::Binary(Binary::Pow(_)) => binary(Complex::pow),
+        Op::Binary(Binary::SquaredDifference(_)) => {
+            Patch::new(move |b| b.cast(b.square(b.op(ComplexAbs, [b.sub(x, y)?])?)?, DType::C64))
         }
-        Op::Unary(Unary::Rsqrt(_)) => {
-            Patch::new(move |b| polar(b, b.rsqrt(magnitude(b)?)?, b.mul(angle(b, x)?, -0.5)?))
-        }
-        Op::Unary(Unary::Sign(_)) => {
-            Patch::new(move |b| polar(b, b.sign(magnitude(b)?)?, angle(b, x)?))
-        }
-        Op::Unary(Unary::Sin(_) | Unary::Cos(_)) => Patch::new(move |b| {
-            let [real, imaginary] = parts(b, x)?;
-            let cosh = b.mul(b.add(b.exp(imaginary)?, b.exp(b.neg(imaginary)?)?)?, 0.5)?;
-            let (sinh, sin, cos) = (b.mul(b.tanh(imaginary)?, cosh)?, b.sin(real)?, b.cos(real)?);
-            match site.op.is::<Sin>() {
-                true => join(b, [b.mul(sin, cosh)?, b.mul(cos, sinh)?]),
-                false => join(b, [b.mul(cos, cosh)?, b.neg(b.mul(sin, sinh)?)?]),
-            }
-        }),
-        Op::Binary(Binary::Div(_)) => Patch::new(move |b| quotient(b, x, y)),
         Op::Binary(Binary::Equal(_)) => Patch::new(move |b| equal(b, x, y)),
         Op::Binary(Binary::NotEqual(_)) => Patch::new(move |b| b.not(equal(b, x, y)?)),
-        Op::Indexing(Indexing::Where(_)) => Patch::new(move |b| b.op(Where, [magnitude(b)?])),
+        Op::Indexing(Indexing::Where(_)) => {
+            Patch::new(move |b| b.op(Where, [b.op(ComplexAbs, [x])?]))
+        }
         Op::Matrix(Matrix::BatchMatMul(_) | Matrix::FullyConnected(_)) => {
             Patch::new(move |b| product_of_matrices(b, &site))
         }
@@ -152,7 +121,7 @@ fn split_complex(g: Matcher, node: Node) -> Option<Patch> {
             | Reduction::AddN(_)
             | Reduction::SegmentSum(_)
             | Reduction::UnsortedSegmentSum(_),
-        ) => Patch::multi(move |b| linear(b, &site)),
+        ) => Patch::new(move |b| linear(b, &site)),
         _ => None,
     }
 }

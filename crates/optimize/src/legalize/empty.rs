@@ -1,4 +1,4 @@
-//! Removes operators on tensors that are known to have no elements, which many kernels mishandle.
+//! Removes operators on tensors that are empty, or may well be, which many kernels mishandle.
 
 use litesmith_ir::ops::*;
 use litesmith_ir::{Builder, Node, Result, Type, Value};
@@ -8,21 +8,34 @@ use super::site::{Site, spread};
 use crate::matcher::Matcher;
 use crate::rule::{Patch, Rule};
 
-pub(super) const RULES: &[Rule] = &[Rule {
-    name: "replace-empty",
-    rewrite: replace_empty,
-    #[cfg(test)]
-    matches: &[
-        |e| e.matmul(e.input(&[-1, 0, 3]), e.input(&[3, 2])),
-        |e| e.matmul(e.input(&[-1, 0]), e.input(&[0, 2])),
-        |e| e.dense(e.input(&[2, 0]), 3),
-        |e| e.reduce_max(e.input(&[2, 0]), &[1], false),
-        |e| e.reduce_min(e.typed(litesmith_tensor::DType::I16, &[0, -1]), &[0], true),
-        |e| e.concatenate(&[e.input(&[2, 0]), e.input(&[2, 3])], 1),
-    ],
-    #[cfg(test)]
-    leaves: &[|e| e.reduce_max(e.input(&[2, -1]), &[1], false)],
-}];
+pub(super) const RULES: &[Rule] = &[
+    Rule {
+        name: "replace-empty",
+        rewrite: replace_empty,
+        #[cfg(test)]
+        matches: &[
+            |e| e.matmul(e.input(&[-1, 0, 3]), e.input(&[3, 2])),
+            |e| e.matmul(e.input(&[-1, 0]), e.input(&[0, 2])),
+            |e| e.dense(e.input(&[2, 0]), 3),
+            |e| e.reduce_max(e.input(&[2, 0]), &[1], false),
+            |e| e.reduce_min(e.typed(litesmith_tensor::DType::I16, &[0, -1]), &[0], true),
+            |e| e.concatenate(&[e.input(&[2, 0]), e.input(&[2, 3])], 1),
+        ],
+        #[cfg(test)]
+        leaves: &[|e| e.reduce_max(e.input(&[2, -1]), &[1], false)],
+    },
+    Rule {
+        name: "unpack-by-slicing",
+        rewrite: unpack_by_slicing,
+        #[cfg(test)]
+        matches: &[|e| {
+            let places = e.op(Where, [e.greater(e.input(&[3, 4]), 0.0)?])?;
+            Ok(e.multi(Unpack { count: 2, axis: 1 }, [places])?[1])
+        }],
+        #[cfg(test)]
+        leaves: &[|e| Ok(e.multi(Unpack { count: 2, axis: 1 }, [e.input(&[-1, 2])])?[1])],
+    },
+];
 
 fn is_empty(ty: &Type) -> bool {
     ty.ranked && ty.shape.iter().any(|dim| *dim == 0)
@@ -95,4 +108,15 @@ fn replace_empty(g: Matcher, node: Node) -> Option<Patch> {
         };
         b.op(add, [result, bias])
     })
+}
+
+/// UNPACK fails on an empty tensor, as when a search has found nothing.
+fn unpack_by_slicing(g: Matcher, node: Node) -> Option<Patch> {
+    let (op, x) = (g.get::<Unpack>(node)?, g.operands(node)[0]);
+    require!(g.is_plain(node) && g.is_sized_by_data(x));
+    let (count, axis) = (
+        op.count as usize,
+        litesmith_ir::resolve_axis(op.axis, g.rank(x)).ok()?,
+    );
+    Patch::multi(move |b| (0..count).map(|position| b.at(x, axis, position)).collect())
 }

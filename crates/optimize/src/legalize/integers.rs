@@ -1,11 +1,11 @@
 //! Spells arithmetic that LiteRT lacks for int32 or int64 in operators that it has, exactly.
 
+use litesmith_compose::bits;
 use litesmith_ir::ops::*;
 use litesmith_ir::{Builder, Dim, Node, Result, Value};
-use litesmith_tensor::{DType, Tensor};
+use litesmith_tensor::DType;
 
 use super::site::Site;
-use super::types::bitcast;
 use crate::matcher::Matcher;
 use crate::rule::{Patch, Rule};
 
@@ -84,8 +84,8 @@ fn spelling(op: &Op) -> Option<Spelling> {
         Op::Unary(Unary::Relu0To1(_)) => |b, _, x| b.clamp(x[0], 0.0, 1.0),
         Op::Unary(Unary::Square(_)) => |b, _, x| b.mul(x[0], x[0]),
         Op::Binary(Binary::SquaredDifference(_)) => |b, _, x| b.square(b.sub(x[0], x[1])?),
-        Op::Binary(Binary::BitwiseXor(_)) => exclusive_or,
-        Op::Binary(Binary::RightShift(_)) => right_shift,
+        Op::Binary(Binary::BitwiseXor(_)) => |b, _, x| bits::xor(b, x[0], x[1]),
+        Op::Binary(Binary::RightShift(_)) => |b, _, x| bits::right_shift(b, x[0], x[1]),
         Op::Reduction(Reduction::AddN(_)) => {
             |b, _, x| x[1..].iter().try_fold(x[0], |sum, &term| b.add(sum, term))
         }
@@ -116,25 +116,6 @@ fn power(b: &Builder, base: Value, exponent: u32) -> Result<Value> {
             _ => b.mul(squared, base),
         }
     })
-}
-
-fn exclusive_or(b: &Builder, _: &Op, x: &[Value]) -> Result<Value> {
-    let halves = [bitcast(b, x[0], DType::I32)?, bitcast(b, x[1], DType::I32)?];
-    bitcast(b, b.op(BitwiseXor, halves)?, DType::I64)
-}
-
-/// Divides by a power of two. That of a shift by 63 or more does not fit, and only the sign is left.
-fn right_shift(b: &Builder, _: &Op, x: &[Value]) -> Result<Value> {
-    let powers = b.constant(Tensor::vector((0..63).map(|bits| 1_i64 << bits).collect()));
-    let shifted = b.floor_div(x[0], b.gather(powers, b.clamp(x[1], 0.0, 62.0)?, 0)?)?;
-    let fits = b
-        .graph()
-        .ints(x[1])
-        .is_some_and(|all| all.iter().all(|&bits| bits < 63));
-    match fits {
-        true => Ok(shifted),
-        false => b.select(b.less(x[1], 63.0)?, shifted, b.clamp(shifted, -1.0, 0.0)?),
-    }
 }
 
 fn position_of_extreme(b: &Builder, op: &Op, x: &[Value]) -> Result<Value> {

@@ -36,6 +36,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("FloorDiv", |cx| direct(cx, ops::FloorDiv)),
     Lowering::single("FloorMod", |cx| direct(cx, ops::FloorMod)),
     Lowering::single("Pow", |cx| direct(cx, ops::Pow)),
+    Lowering::single("Atan2", |cx| direct(cx, ops::Atan2)),
     Lowering::single("Maximum", |cx| direct(cx, ops::Maximum)),
     Lowering::single("Minimum", |cx| direct(cx, ops::Minimum)),
     Lowering::single("SquaredDifference", |cx| direct(cx, ops::SquaredDifference)),

@@ -1,13 +1,17 @@
 //! Mathematical functions that are composed of several core operators.
 
 use litesmith_compose::elementary::{self, widened};
-use litesmith_compose::{Complex, bits, conjugate, special};
+use litesmith_compose::{Complex, bits, conjugate, incomplete_beta, incomplete_gamma, special};
 
 use super::prelude::*;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
-    Lowering::single("Log1p", |cx| real(cx, elementary::log1p)),
-    Lowering::single("Expm1", |cx| real(cx, elementary::expm1)),
+    Lowering::single("Log1p", |cx| {
+        real_or_complex(cx, elementary::log1p, |b, z| b.log(b.add(z, 1.0)?))
+    }),
+    Lowering::single("Expm1", |cx| {
+        real_or_complex(cx, elementary::expm1, elementary::expm1)
+    }),
     Lowering::single("Softplus", |cx| real(cx, elementary::softplus)),
     Lowering::single("Softsign", |cx| real(cx, elementary::softsign)),
     Lowering::single("Selu", |cx| real(cx, elementary::selu)),
@@ -15,8 +19,14 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("Asin", |cx| real(cx, elementary::asin)),
     Lowering::single("Acos", |cx| real(cx, elementary::acos)),
     Lowering::single("Atan", |cx| real(cx, elementary::atan)),
-    Lowering::single("Sinh", |cx| real(cx, elementary::sinh)),
-    Lowering::single("Cosh", |cx| real(cx, elementary::cosh)),
+    Lowering::single("Sinh", |cx| {
+        real_or_complex(cx, elementary::sinh, |b, z| {
+            b.mul(b.tanh(z)?, complex_cosh(b, z)?)
+        })
+    }),
+    Lowering::single("Cosh", |cx| {
+        real_or_complex(cx, elementary::cosh, complex_cosh)
+    }),
     Lowering::single("Asinh", |cx| real(cx, elementary::asinh)),
     Lowering::single("Acosh", |cx| real(cx, elementary::acosh)),
     Lowering::single("Atanh", |cx| real(cx, elementary::atanh)),
@@ -24,6 +34,9 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("Digamma", |cx| real(cx, special::digamma)),
     Lowering::single("Polygamma", polygamma),
     Lowering::single("Zeta", zeta),
+    Lowering::single("Igamma", |cx| Ok(gamma_shares(cx)?[0])),
+    Lowering::single("Igammac", |cx| Ok(gamma_shares(cx)?[1])),
+    Lowering::single("Betainc", beta_share),
     Lowering::single("Erfinv", |cx| real(cx, special::erfinv)),
     Lowering::single("Ndtri", |cx| real(cx, special::normal_quantile)),
     Lowering::single("BesselI0e", |cx| real(cx, special::scaled_bessel_i0)),
@@ -72,6 +85,33 @@ fn real(cx: &Context, function: Unary) -> Result<Value> {
     widened(cx, cx.operand(0)?, &|x| function(cx, x))
 }
 
+fn real_or_complex(cx: &Context, of_real: Unary, of_complex: Unary) -> Result<Value> {
+    match cx.dtype(cx.operand(0)?).is_complex() {
+        true => unary(cx, of_complex),
+        false => real(cx, of_real),
+    }
+}
+
+fn complex_cosh(b: &Builder, z: Value) -> Result<Value> {
+    b.mul(b.add(b.exp(z)?, b.exp(b.neg(z)?)?)?, 0.5)
+}
+
+fn notice_large_parameters(cx: &Context) {
+    cx.notice("the function loses accuracy as its parameters grow, and is unreliable past 200");
+}
+
+fn gamma_shares(cx: &Context) -> Result<[Value; 2]> {
+    let [a, x] = cx.operands()?;
+    notice_large_parameters(cx);
+    incomplete_gamma(cx, a, x)
+}
+
+fn beta_share(cx: &Context) -> Result<Value> {
+    let [p, q, x] = cx.operands()?;
+    notice_large_parameters(cx);
+    incomplete_beta(cx, p, q, x)
+}
+
 /// A Bessel function, from its product with `exp(-|x|)`.
 fn unscaled(cx: &Context, scaled: Unary) -> Result<Value> {
     widened(cx, cx.operand(0)?, &|x| {
@@ -81,11 +121,11 @@ fn unscaled(cx: &Context, scaled: Unary) -> Result<Value> {
 
 fn zeta(cx: &Context) -> Result<Value> {
     let [s, q] = cx.operands()?;
-    require_positive(cx, q);
+    notice_domain(cx, q);
     special::zeta(cx, s, q)
 }
 
-fn require_positive(cx: &Context, argument: Value) {
+fn notice_domain(cx: &Context, argument: Value) {
     if cx.graph().uniform(argument).is_none_or(|x| x <= 0.0) {
         cx.notice("the zeta function is not a number unless its second argument is positive");
     }
@@ -94,7 +134,7 @@ fn require_positive(cx: &Context, argument: Value) {
 /// Derivative `n` of digamma is `(-1) ^ (n + 1) n! zeta(n + 1, x)`.
 fn polygamma(cx: &Context) -> Result<Value> {
     let [order, x] = cx.operands()?;
-    require_positive(cx, x);
+    notice_domain(cx, x);
     let next = cx.add(order, 1.0)?;
     let sign = cx.sub(cx.mul(cx.floor_mod(order, 2.0)?, 2.0)?, 1.0)?;
     let factor = cx.mul(sign, cx.round(cx.exp(special::lgamma(cx, next)?)?)?)?;

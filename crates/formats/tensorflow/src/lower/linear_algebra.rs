@@ -2,7 +2,8 @@
 
 use litesmith_compose::elementary::widened;
 use litesmith_compose::linear_algebra::{Triangle, cholesky, determinant_factors, inverse, qr};
-use litesmith_compose::linear_algebra::{solve, solve_triangular};
+use litesmith_compose::linear_algebra::{lu, solve, solve_triangular};
+use litesmith_compose::spectral::{Singular, singular, symmetric_eigen};
 
 use super::prelude::*;
 
@@ -20,6 +21,9 @@ pub(super) const LOWERINGS: &[Lowering] = &[
         widened(cx, cx.operand(0)?, &|x| cholesky(cx, x))
     }),
     Lowering::multiple("Qr", orthogonal_and_triangular),
+    Lowering::multiple("Lu", lower_and_upper),
+    Lowering::multiple("Svd", singular_values),
+    Lowering::multiple("SelfAdjointEigV2", eigenvalues),
     Lowering::single("Cross", cross),
 ];
 
@@ -69,6 +73,45 @@ fn orthogonal_and_triangular(cx: &Context) -> Result<Vec<Value>> {
         cx.slice(q, down + 1, 0, &kept)?,
         cx.slice(r, down, 0, &kept)?,
     ])
+}
+
+fn lower_and_upper(cx: &Context) -> Result<Vec<Value>> {
+    let [factors, order] = lu(cx, cx.operand(0)?)?;
+    Ok(vec![
+        factors,
+        cx.cast(order, cx.attribute_or("output_idx_type", DType::I32)?)?,
+    ])
+}
+
+/// The values, and the vectors if the attribute `name` asks for them.
+fn with_vectors(cx: &Context, name: &str, mut results: Vec<Value>) -> Result<Vec<Value>> {
+    if !cx.attribute_or(name, true)? {
+        let nothing = cx.vector(cx.dtype(results[0]), &[])?;
+        results[1..].fill(nothing);
+    } else if (1..results.len()).any(|position| cx.is_wanted(position)) {
+        cx.notice(
+            "the vectors may differ from TensorFlow's in sign, or in basis where values repeat",
+        );
+    }
+    Ok(results)
+}
+
+fn singular_values(cx: &Context) -> Result<Vec<Value>> {
+    let Singular {
+        values,
+        mut left,
+        mut right,
+    } = singular(cx, cx.operand(0)?)?;
+    if !cx.attribute_or("full_matrices", false)? {
+        let (batch, [count]) = cx.split_dims(values)?;
+        let first = |vectors| cx.slice(vectors, batch.len() + 1, 0, &count);
+        (left, right) = (first(left)?, first(right)?);
+    }
+    with_vectors(cx, "compute_uv", vec![values, left, right])
+}
+
+fn eigenvalues(cx: &Context) -> Result<Vec<Value>> {
+    with_vectors(cx, "compute_v", symmetric_eigen(cx, cx.operand(0)?)?.into())
 }
 
 fn cross(cx: &Context) -> Result<Value> {

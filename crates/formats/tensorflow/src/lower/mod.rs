@@ -23,6 +23,7 @@ mod normalization;
 mod passing;
 mod patches;
 mod quantization;
+mod ragged;
 mod random;
 mod ranges;
 mod ranking;
@@ -37,6 +38,7 @@ mod stacked;
 mod suppression;
 mod variable;
 mod vocabulary;
+mod xla;
 
 use litesmith_ir::{Allowed, Folder, Model};
 use litesmith_lower::source::Program;
@@ -70,6 +72,7 @@ const FAMILIES: &[&[Lowering]] = &[
     passing::LOWERINGS,
     patches::LOWERINGS,
     quantization::LOWERINGS,
+    ragged::LOWERINGS,
     random::LOWERINGS,
     ranges::LOWERINGS,
     ranking::LOWERINGS,
@@ -82,6 +85,7 @@ const FAMILIES: &[&[Lowering]] = &[
     sparse::LOWERINGS,
     suppression::LOWERINGS,
     variable::LOWERINGS,
+    xla::LOWERINGS,
 ];
 
 /// Attributes that only repeat the number or the types of an operator's inputs.

@@ -1,5 +1,6 @@
 //! Resizing with other filters than LiteRT's, cropping and warping.
 
+use litesmith_compose::elementary::truncate;
 use litesmith_compose::resampling::{Filter, Placement, Resampling};
 use litesmith_compose::sampling::{Interpolation, Surround, Warp, crop_and_resize};
 
@@ -15,6 +16,13 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     }),
     Lowering::single("ScaleAndTranslate", scale_and_translate),
     Lowering::single("CropAndResize", crop),
+    Lowering::single("ExtractGlimpse", |cx| glimpse(cx, true)),
+    Lowering::single("ExtractGlimpseV2", |cx| {
+        glimpse(
+            cx,
+            cx.attribute_or("centered", true)? && cx.attribute_or("normalized", true)?,
+        )
+    }),
     Lowering::single("ImageProjectiveTransformV2", warp).ignoring(&["dtype"]),
     Lowering::single("ImageProjectiveTransformV3", warp).ignoring(&["dtype"]),
 ];
@@ -96,4 +104,47 @@ fn warp(cx: &Context) -> Result<Value> {
         filler: cx.operand(3).or_else(|_| cx.scalar(DType::F32, 0.0))?,
     };
     warp.apply(cx, cx.operand(0)?)
+}
+
+/// A window of each image, moved by whole pixels. Its offset is that of its middle or its corner.
+fn glimpse(cx: &Context, by_middle: bool) -> Result<Value> {
+    let [images, size, mut offsets] = cx.operands()?;
+    let whole = cx.cast(
+        cx.dims_value(&cx.dims::<4>(images)?[1..3], &[images])?,
+        DType::F32,
+    )?;
+    let is_normalized = cx.attribute_or("normalized", true)?;
+    if is_normalized {
+        offsets = cx.mul(offsets, whole)?;
+    }
+    if cx.attribute_or("centered", true)? {
+        let is_halved = is_normalized || by_middle;
+        offsets = cx.add(
+            cx.mul(offsets, if is_halved { 0.5 } else { 1.0 })?,
+            cx.mul(whole, 0.5)?,
+        )?;
+    }
+    if by_middle {
+        offsets = cx.sub(offsets, cx.mul(cx.cast(size, DType::F32)?, 0.5)?)?;
+    }
+    let is_uniform = cx.attribute_or("uniform_noise", true)?;
+    if cx.attribute_or("noise", String::from("uniform"))? != "zero" || is_uniform {
+        cx.notice("what lies outside the image is 0, not noise");
+    }
+    let entry = |at: usize| {
+        cx.vector(
+            DType::F32,
+            &std::array::from_fn::<_, 8, _>(|own| f64::from(own == at)),
+        )
+    };
+    let [y, x] = cx.components(cx.expand_dims(truncate(cx, offsets)?, &[1])?)?;
+    let shifts = cx.add(cx.mul(x, entry(2)?)?, cx.mul(y, entry(5)?)?)?;
+    let warp = Warp {
+        transforms: cx.add(shifts, cx.add(entry(0)?, entry(4)?)?)?,
+        size: cx.sizes(size)?,
+        interpolation: Interpolation::Nearest,
+        surround: Surround::Constant,
+        filler: cx.scalar(DType::F32, 0.0)?,
+    };
+    warp.apply(cx, images)
 }

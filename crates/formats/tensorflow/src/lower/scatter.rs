@@ -31,9 +31,6 @@ pub(super) const LOWERINGS: &[Lowering] = &[
         with_slice_replaced(cx, cx.operand(0)?)
     })
     .ignoring(&["Index"]),
-    Lowering::single("XlaDynamicUpdateSlice", |cx| {
-        direct(cx, ops::DynamicUpdateSlice)
-    }),
     Lowering::single("DynamicStitch", stitch),
     Lowering::single("ParallelDynamicStitch", stitch),
     Lowering::multiple("DynamicPartition", partition),

@@ -1,7 +1,7 @@
-//! Sparse tensors, as lists of coordinates and values, and ragged ones, as values and row bounds.
+//! Sparse tensors, as lists of coordinates and values.
 
-use litesmith_compose::segments::{Combination, Segments, scatter};
-use litesmith_compose::{Side, conjugate, search_sorted};
+use litesmith_compose::conjugate;
+use litesmith_compose::segments::{Combination, Segments, scatter, scatter_into_zeros};
 
 use super::prelude::*;
 use super::scatter::true_positions;
@@ -14,9 +14,8 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::multiple("SparseReorder", reorder),
     Lowering::multiple("SparseFillEmptyRows", fill_empty_rows),
     Lowering::single("UnravelIndex", unravel_index),
-    Lowering::multiple("RaggedRange", ragged_range),
-    Lowering::single("RaggedTensorToTensor", ragged_to_dense)
-        .ignoring(&["Tindex", "num_row_partition_tensors"]),
+    Lowering::single("SparseReduceSum", sum),
+    Lowering::multiple("CTCGreedyDecoder", best_path),
 ];
 
 fn to_dense(cx: &Context) -> Result<Value> {
@@ -35,6 +34,15 @@ fn to_dense(cx: &Context) -> Result<Value> {
 fn add_to_dense(cx: &Context) -> Result<Value> {
     let [coordinates, values, _, dense] = cx.operands()?;
     scatter(cx, dense, coordinates, values, Some(Combination::Sum))
+}
+
+fn sum(cx: &Context) -> Result<Value> {
+    let [coordinates, values, shape, axes] = cx.operands()?;
+    let keep_dims = cx.attribute_or("keep_dims", false)?;
+    cx.op(
+        ops::Sum { keep_dims },
+        [scatter_into_zeros(cx, coordinates, values, shape)?, axes],
+    )
 }
 
 fn times_dense(cx: &Context) -> Result<Value> {
@@ -130,101 +138,54 @@ fn fill_empty_rows(cx: &Context) -> Result<Vec<Value>> {
     ])
 }
 
-/// Where rows of these int32 lengths start, and then where the last ends.
-fn bounds(cx: &Context, lengths: Value) -> Result<Value> {
-    let lengths = cx.concatenate(&[cx.ints(&[0]), lengths], 0)?;
-    cx.op(ops::Cumsum::default(), [lengths, cx.int(0)])
-}
-
-fn ragged_range(cx: &Context) -> Result<Vec<Value>> {
-    let [starts, limits, steps] = cx.operands()?;
-    let lengths = match cx.dtype(starts).is_float() {
-        true => cx.ceil(cx.div(cx.sub(limits, starts)?, steps)?)?,
-        false => cx.neg(cx.floor_div(cx.sub(starts, limits)?, steps)?)?,
+/// The likeliest class at each time, less blanks and perhaps repeats, as a sparse matrix with a row
+/// for each sequence; and then the negated sum of their logits.
+fn best_path(cx: &Context) -> Result<Vec<Value>> {
+    let [logits, lengths] = cx.operands()?;
+    let logits = cx.swap_axes(logits, 0, 1)?;
+    let [batch, time, classes] = cx.dims(logits)?;
+    let blank = match small(cx, "blank_index", -1)? {
+        from_end @ ..0 => classes + from_end,
+        index => index.into(),
     };
-    let lengths = cx.flatten(cx.cast(cx.maximum(lengths, 0.0)?, DType::I32)?)?;
-    let (bounds, places) = (
-        bounds(cx, lengths)?,
-        cx.count_to(cx.sum(lengths, &[0], false)?)?,
-    );
-    let row = |x| cx.expand_dims(x, &[0]);
-    let rows = cx.sub(
-        cx.flatten(search_sorted(cx, row(bounds)?, row(places)?, Side::Right)?)?,
-        1.0,
+    let best = cx.op(
+        ops::ArgMax {
+            output_type: DType::I32,
+        },
+        [logits, cx.int(2)],
     )?;
-    let each = |x| cx.gather(cx.broadcast_to(x, &cx.shape(lengths), &[lengths])?, rows, 0);
-    let offsets = cx.cast(
-        cx.sub(places, cx.gather(bounds, rows, 0)?)?,
-        cx.dtype(starts),
+    let is_within = cx.less(cx.iota(&time, &[logits])?, cx.append_axes(lengths, 1)?)?;
+    let mut is_kept = cx.and(
+        is_within,
+        cx.not_equal(best, cx.dim_value(&blank, &[logits])?)?,
     )?;
-    let values = cx.add(each(starts)?, cx.mul(offsets, each(steps)?)?)?;
+    if cx.attribute_or("merge_repeated", false)? {
+        let delayed = cx.pad_axis(best, 1, (Dim::new(1), Dim::new(0)), -1.0)?;
+        is_kept = cx.and(
+            is_kept,
+            cx.not_equal(best, cx.slice(delayed, 1, 0, &time)?)?,
+        )?;
+    }
+    let earlier = ops::Cumsum {
+        exclusive: true,
+        reverse: false,
+    };
+    let ones = cx.cast(is_kept, DType::I32)?;
+    let kept = true_positions(cx, cx.flatten(is_kept)?)?;
+    let listed = |all| cx.cast(cx.gather(cx.flatten(all)?, kept, 0)?, DType::I64);
+    let rows = cx.cast(
+        cx.floor_div(kept, cx.dim_value(&time, &[logits])?)?,
+        DType::I64,
+    )?;
+    let longest = cx.reduce_max(cx.sum(ones, &[1], false)?, &[0], false)?;
+    let scores = cx.select(is_within, cx.reduce_max(logits, &[2], false)?, 0.0)?;
     Ok(vec![
-        cx.cast(bounds, cx.attribute_or("Tsplits", DType::I64)?)?,
-        values,
+        cx.pack(&[rows, listed(cx.op(earlier, [ones, cx.int(1)])?)?], 1)?,
+        listed(best)?,
+        cx.cast(
+            cx.pack(&[cx.dim_value(&batch, &[logits])?, longest], 0)?,
+            DType::I64,
+        )?,
+        cx.neg(cx.sum(scores, &[1], true)?)?,
     ])
-}
-
-/// The int32 bounds of the rows along each ragged axis, outermost first.
-fn partitions(cx: &Context, tensors: &[Value]) -> Result<Vec<Value>> {
-    let kinds: Vec<String> = cx.attribute("row_partition_types")?;
-    let (mut all, mut rows) = (Vec::new(), None);
-    for (kind, &tensor) in kinds.iter().zip(tensors) {
-        let tensor = cx.cast(tensor, DType::I32)?;
-        rows = Some(match (kind.as_str(), rows) {
-            ("FIRST_DIM_SIZE", None) => tensor,
-            ("ROW_SPLITS", _) => {
-                all.push(tensor);
-                cx.reduce_max(tensor, &[0], false)?
-            }
-            ("VALUE_ROWIDS", Some(rows)) => {
-                all.push(bounds(cx, Segments::new(cx, tensor, rows)?.sizes(cx)?)?);
-                cx.dim_value(&cx.dim(tensor, 0)?, &[tensor])?
-            }
-            _ => return Err(fault!("the row partitions {kinds:?} are not supported")),
-        });
-    }
-    Ok(all)
-}
-
-/// Follows each place of the result down through the rows. One that is missing leads to an empty
-/// row past the last, and in the end to a slice of default values.
-fn ragged_to_dense(cx: &Context) -> Result<Value> {
-    let (shape, values, default) = (cx.operand(0)?, cx.operand(1)?, cx.operand(2)?);
-    let partitions = partitions(cx, &cx.all_operands()?[3..])?;
-    let stated = match cx.rank(shape) {
-        0 => Vec::new(),
-        _ => cx.constant_ints(shape, "the shape")?,
-    };
-    let size = |axis: usize, natural| match stated.get(axis) {
-        Some(&size @ 0..) => cx.int(size),
-        _ => natural,
-    };
-    let outermost = *partitions
-        .first()
-        .ok_or_else(|| fault!("it has no ragged axis"))?;
-    let rows = cx.dim_value(&(cx.dim(outermost, 0)? - 1), &[outermost])?;
-    let mut sources = cx.minimum(cx.count_to(size(0, rows))?, rows)?;
-    for (axis, &starts) in (1..).zip(&partitions) {
-        let (count, total) = (cx.dim(starts, 0)?, cx.reduce_max(starts, &[0], true)?);
-        let ends = cx.slice(cx.concatenate(&[starts, total], 0)?, 0, 1, count)?;
-        let longest = cx.reduce_max(cx.sub(ends, starts)?, &[0], false)?;
-        let each = |bounds| cx.append_axes(cx.gather(bounds, sources, 0)?, 1);
-        let places = cx.add(each(starts)?, cx.count_to(size(axis, longest))?)?;
-        sources = cx.select(cx.less(places, each(ends)?)?, places, total)?;
-    }
-    let mut slice = cx.shape(values).to_vec();
-    let inner = stated
-        .iter()
-        .skip(partitions.len() + 1)
-        .zip(slice.iter().skip(1));
-    ensure!(
-        !slice.is_empty()
-            && inner
-                .into_iter()
-                .all(|(&stated, size)| stated < 0 || *size == stated),
-        "resizing the axes that are not ragged is not supported"
-    );
-    slice[0] = Dim::new(1);
-    let filler = cx.broadcast_to(default, &slice, &[values])?;
-    cx.gather(cx.concatenate(&[values, filler], 0)?, sources, 0)
 }

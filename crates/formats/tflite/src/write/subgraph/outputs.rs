@@ -4,8 +4,8 @@
 //! each output at the caller's tensor, which loses one that is listed twice or was computed before
 //! the call, and WHILE overwrites its inputs one by one, which spoils any that change places.
 
-use litesmith_ir::ops::{Cast, ExpandDims, Operator, Reshape, ShapeOf, Squeeze, While};
-use litesmith_ir::{Dim, Node, Origin, Result, Type, Value};
+use litesmith_ir::ops::{Cast, ExpandDims, Gather, Operator, Reshape, ShapeOf, Squeeze, While};
+use litesmith_ir::{Dim, Node, Op, Origin, Result, Type, Value};
 use litesmith_tensor::{DType, Tensor};
 use rustc_hash::FxHashSet;
 
@@ -19,7 +19,10 @@ impl Maker<'_, '_> {
         let outputs = (graph.inputs().len()..).zip(graph.yields(self.job.region));
         let spare = outputs.map(|(position, &value)| {
             let name = self.names.claim(self.port_name(position)?);
-            if graph.producer(value).is_none() || self.reserved.contains_key(&value) {
+            if graph.producer(value).is_none()
+                || self.may_be_unreadable(value)
+                || self.reserved.contains_key(&value)
+            {
                 return Some(name);
             }
             self.reserved.insert(value, name);
@@ -42,7 +45,10 @@ impl Maker<'_, '_> {
             }
             let name = names.get_mut(position).and_then(Option::take);
             let name = name.unwrap_or_else(|| self.names.claim(&format!("result_{position}")));
-            let index = if let Some(constant) = graph.constant(value) {
+            let index = if self.may_be_unreadable(value) {
+                let index = self.operand(value, || "empty".to_owned())?;
+                self.copy(index, name)?
+            } else if let Some(constant) = graph.constant(value) {
                 let index = self.tensor(name, graph.ty(value).clone())?;
                 self.fill(index, constant)?;
                 index
@@ -66,6 +72,22 @@ impl Maker<'_, '_> {
             self.subgraph.outputs.push(index);
         }
         Ok(())
+    }
+
+    /// LiteRT's Python interface refuses to read an empty output unless it lies in the arena, and
+    /// neither a constant does nor a result that its kernel sizes while it runs.
+    fn may_be_unreadable(&self, value: Value) -> bool {
+        let graph = self.graph;
+        let in_arena = graph.producer(value).is_some_and(|node| {
+            let op = graph.op(node);
+            matches!(op, Op::Unary(_) | Op::Conversion(_) | Op::Opaque(_)) || op.is::<Gather>()
+        });
+        let may_be_empty = graph.shape(value).count() == 0 || graph.is_sized_by_data(value);
+        self.job.entry.is_some()
+            && graph.ty(value).ranked
+            && graph.dtype(value).size().is_some()
+            && may_be_empty
+            && !in_arena
     }
 
     /// The tensor of an entry's output that has its name already: a `.tflite` source may list one
