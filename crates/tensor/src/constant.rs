@@ -1,5 +1,7 @@
 //! Constant tensors that cost no memory until they are read.
 
+mod pieces;
+
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};

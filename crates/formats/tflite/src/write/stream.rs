@@ -20,6 +20,12 @@ const PREFIX: u64 = 4;
 /// Mapped data up to this size stays in memory between being hashed and being written.
 const RESIDENT: usize = 32 << 20;
 
+/// A larger constant is written as it is computed, and shares a buffer only by its fingerprint.
+const COMPARED: usize = 256 << 20;
+
+/// Hands the bytes of a buffer to a visitor, piece by piece.
+type Pieces<'a> = &'a dyn Fn(&mut dyn FnMut(&[u8]));
+
 pub trait Output: Write + Seek {}
 
 impl<T: Write + Seek> Output for T {}
@@ -57,15 +63,19 @@ pub fn stream(
     };
     stream.output.write_all(&stream.head.bytes)?;
     for (_, data) in &file.metadata {
-        stream.buffer(data)?;
+        stream.stored(data)?;
     }
     let mut by_content = FxHashMap::default();
     let mut buffers = Vec::with_capacity(file.constants.len());
     for constant in &file.constants {
+        if constant.byte_len() > COMPARED {
+            buffers.push(stream.buffer(constant.byte_len(), &|visit| constant.scan(visit))?);
+            continue;
+        }
         let data = constant.tensor().storage().cloned().unwrap_or_default();
         buffers.push(match by_content.entry(digest(&data)) {
             Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => *new.insert(stream.buffer(&data)?),
+            Entry::Vacant(new) => *new.insert(stream.stored(&data)?),
         });
         constant.release();
     }
@@ -108,10 +118,14 @@ impl Stream<'_> {
             .write_all(&[0; ALIGNMENT as usize][..count as usize])
     }
 
+    fn stored(&mut self, data: &Storage) -> io::Result<u32> {
+        self.buffer(data.len(), &|visit| data.scan(visit))
+    }
+
     /// Writes the data of the next buffer, and returns its index.
-    fn buffer(&mut self, data: &Storage) -> io::Result<u32> {
+    fn buffer(&mut self, length: usize, pieces: Pieces) -> io::Result<u32> {
         let start = (self.position + PREFIX).next_multiple_of(ALIGNMENT);
-        let length = data.len() as u64;
+        let length = length as u64;
         self.pad(start - PREFIX - self.position)?;
         let prefix = match self.head.buffers[self.filled] {
             BufferFields::Inside { data: field } => {
@@ -126,7 +140,7 @@ impl Stream<'_> {
             }
         };
         let mut written = self.output.write_all(&prefix.to_le_bytes());
-        data.scan(|piece| {
+        pieces(&mut |piece| {
             if written.is_ok() {
                 written = self.output.write_all(piece);
             }
