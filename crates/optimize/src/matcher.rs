@@ -3,6 +3,7 @@
 mod affine;
 mod layer;
 mod scalars;
+mod scan;
 mod steps;
 mod view;
 
@@ -15,6 +16,7 @@ use litesmith_tensor::{Constant, DType};
 pub(crate) use affine::Affine;
 pub(crate) use layer::Layer;
 pub(crate) use scalars::is_near;
+pub(crate) use scan::Scan;
 pub(crate) use steps::{subsampled, subsampling};
 pub(crate) use view::View;
 

@@ -7,7 +7,9 @@ use crate::rule::Rule;
 use crate::rules::{
     activations, arithmetic, convolution, delegation, dense, fusion, hoisting, normalization,
 };
-use crate::rules::{pooling, reshapes, resizing, scales, siblings, sinking, sizes, slices};
+use crate::rules::{
+    pooling, recurrent, reshapes, resizing, scales, siblings, sinking, sizes, slices,
+};
 use crate::{Error, Rewrite, Settings, legalize, passes};
 
 /// A sweep that finds nothing new ends a pass sooner; real models need three.
@@ -56,6 +58,7 @@ const PASSES: &[Pass] = &[
             normalization::RULES,
         ],
     ),
+    optimize("recur", &[recurrent::RULES]),
     optimize(
         "fold",
         &[
@@ -114,6 +117,8 @@ const ORDER: &[(&str, &str, &str)] = &[
     ),
     ("hoist", "delegate", "a stride becomes a slice and back"),
     ("hoist", "expand", "slices move through a whole layer norm"),
+    ("recognize", "recur", "a cell is known by its dense layers"),
+    ("recur", "fold", "transposes around a fused layer cancel"),
     ("fold", "fuse", "nothing folds through a fused activation"),
     ("fuse", "merge", "merged layers must share their activation"),
     ("merge", "legalize", "any rule may exceed a kernel's limits"),

@@ -9,6 +9,7 @@ pub(crate) mod fusion;
 pub(crate) mod hoisting;
 pub(crate) mod normalization;
 pub(crate) mod pooling;
+pub(crate) mod recurrent;
 pub(crate) mod reshapes;
 pub(crate) mod resizing;
 pub(crate) mod scales;
