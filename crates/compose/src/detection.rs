@@ -68,7 +68,7 @@ impl Detections {
         let is_found = before(b, count, &kept)?;
         let indices = pick(b, indices, best[1], 1)?;
         let is_box = b.greater_equal(indices, 0.0)?;
-        let classes = b.floor_div(best[1], b.dim_value(limit, &[])?)?;
+        let classes = b.floor_div(best[1], b.dim_value(&limit.maximum(&Dim::new(1)), &[])?)?;
 
         let mut places = b.maximum(indices, 0.0)?;
         if sets != 1 {

@@ -55,6 +55,10 @@ pub(super) fn keep(
         !is_flex || definition.is_some(),
         "TensorFlow does not define it, so it needs --allow-custom"
     );
+    ensure!(
+        !is_flex || !node.op.contains("PyFunc"),
+        "it calls Python code, which the model does not hold"
+    );
     if is_flex && !is_stock {
         let operator = node.op.escape_debug();
         cx.notice(format!(
