@@ -130,7 +130,9 @@ impl Builder<'_> {
                 Some(back @ ..0) if size.fixed().is_none() => Dim::new(back),
                 _ => index.clone(),
             };
-            let open = to_the_end && stop.fixed().is_none_or(|stop| stop < 0);
+            // A whole axis is left open too, so that it stays whole if an app resizes it.
+            let whole = *steps == Steps::all(size);
+            let open = whole || (to_the_end && stop.fixed().is_none_or(|stop| stop < 0));
             op.end_mask |= i32::from(open && steps.count != 0) << axis;
             begin.push(index(&steps.start));
             end.push(match open {
