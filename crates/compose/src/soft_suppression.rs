@@ -34,11 +34,13 @@ impl SoftSuppression<'_> {
         ];
         let [_, indices, scores, count] =
             iterate(b, steps, start, &|step, [open, indices, scores, count]| {
+                // ARG_MAX refuses an empty list, even in a loop that never runs.
+                let padded = b.pad_axis(open, 0, (Dim::new(0), Dim::new(1)), f64::NEG_INFINITY)?;
                 let best = b.op(
                     ArgMax {
                         output_type: DType::I32,
                     },
-                    [open, b.int(0)],
+                    [padded, b.int(0)],
                 )?;
                 let score = b.gather(open, best, 0)?;
                 let (is_slot, stays) = (

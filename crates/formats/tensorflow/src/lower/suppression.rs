@@ -34,7 +34,10 @@ fn suppress(cx: &Context, overlap: Value) -> Result<Selected> {
 }
 
 fn trimmed(cx: &Context, list: Value, count: Value) -> Result<Value> {
-    cx.op(ops::Slice, [list, cx.ints(&[0]), cx.flatten(count)?])
+    match cx.dim(list, 0)? == 0 {
+        true => Ok(list),
+        false => cx.op(ops::Slice, [list, cx.ints(&[0]), cx.flatten(count)?]),
+    }
 }
 
 /// The first `count` of a list, with zeros after them up to the allowed size if the node asks.
