@@ -2,7 +2,7 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use super::vector::{MOST_LANES, Vector};
+use super::vector::{MOST_LANES, Vector, for_vectors};
 use super::{Bounds, Kernel, Piecewise, functions};
 use crate::walk::{Layout, walk};
 
@@ -28,16 +28,6 @@ pub enum Unary {
     Tanh,
 }
 
-/// Sets each vector `$x` of `$input` to `$result` in `$output`.
-macro_rules! map {
-    ($input:ident, $output:ident, $x:ident => $result:expr) => {
-        for (from, to) in $input.chunks(V::LANES).zip($output.chunks_mut(V::LANES)) {
-            let $x = V::read(from);
-            $result.write(to);
-        }
-    };
-}
-
 impl Piecewise for Unary {
     fn unit(&self) -> usize {
         MOST_LANES
@@ -54,28 +44,30 @@ impl Piecewise for Unary {
     fn compute<V: Vector>(&self, inputs: &[&[f32]], start: usize, output: &mut [f32]) {
         let (input, zero) = (&inputs[0][start..][..output.len()], V::splat(0.0));
         match *self {
-            Self::Abs => map!(input, output, x => x.abs()),
-            Self::ApproximateGelu => map!(input, output, x => {
+            Self::Abs => for_vectors!(output, x in input => x.abs()),
+            Self::ApproximateGelu => for_vectors!(output, x in input => {
                 let cubic = x.mul(x).scale(0.044_715).mul_add(x, x);
                 x.mul(functions::logistic(cubic.scale(2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2)))
             }),
-            Self::Clamp(bounds) => map!(input, output, x => x.clamp(bounds)),
-            Self::Erf => map!(input, output, x => functions::erf(x)),
-            Self::Erfc => map!(input, output, x => functions::erfc(x)),
-            Self::Exp => map!(input, output, x => functions::exp(x)),
+            Self::Clamp(bounds) => for_vectors!(output, x in input => x.clamp(bounds)),
+            Self::Erf => for_vectors!(output, x in input => functions::erf(x)),
+            Self::Erfc => for_vectors!(output, x in input => functions::erfc(x)),
+            Self::Exp => for_vectors!(output, x in input => functions::exp(x)),
             Self::Gelu => {
-                map!(input, output, x => x.scale(0.5).mul(functions::erfc(x.scale(-FRAC_1_SQRT_2))))
+                for_vectors!(output, x in input => x.scale(0.5).mul(functions::erfc(x.scale(-FRAC_1_SQRT_2))))
             }
             Self::HardSwish => {
-                map!(input, output, x => x.mul(x.offset(3.0).clamp([0.0, 6.0]).scale(1.0 / 6.0)))
+                for_vectors!(output, x in input => x.mul(x.offset(3.0).clamp([0.0, 6.0]).scale(1.0 / 6.0)))
             }
-            Self::LeakyRelu(slope) => map!(input, output, x => x.if_less(zero, x.scale(slope), x)),
-            Self::Logistic => map!(input, output, x => functions::logistic(x)),
-            Self::Neg => map!(input, output, x => x.scale(-1.0)),
-            Self::Rsqrt => map!(input, output, x => V::splat(1.0).div(x.sqrt())),
-            Self::Sqrt => map!(input, output, x => x.sqrt()),
-            Self::Square => map!(input, output, x => x.mul(x)),
-            Self::Tanh => map!(input, output, x => functions::tanh(x)),
+            Self::LeakyRelu(slope) => {
+                for_vectors!(output, x in input => x.if_less(zero, x.scale(slope), x))
+            }
+            Self::Logistic => for_vectors!(output, x in input => functions::logistic(x)),
+            Self::Neg => for_vectors!(output, x in input => x.scale(-1.0)),
+            Self::Rsqrt => for_vectors!(output, x in input => V::splat(1.0).div(x.sqrt())),
+            Self::Sqrt => for_vectors!(output, x in input => x.sqrt()),
+            Self::Square => for_vectors!(output, x in input => x.mul(x)),
+            Self::Tanh => for_vectors!(output, x in input => functions::tanh(x)),
         }
     }
 }
@@ -139,17 +131,13 @@ pub fn binary(
 /// than the output is one element.
 macro_rules! zip {
     ($left:ident, $right:ident, $output:ident, $bounds:expr, $a:ident, $b:ident => $result:expr) => {{
-        let (mut $a, mut $b) = (V::splat($left[0]), V::splat($right[0]));
-        let (count, mut at) = ($output.len(), 0);
-        while at < count {
-            if $left.len() == count {
-                $a = V::read(&$left[at..]);
-            }
-            if $right.len() == count {
-                $b = V::read(&$right[at..]);
-            }
-            $result.clamp($bounds).write(&mut $output[at..]);
-            at += V::LANES;
+        let ($a, $b) = (V::splat($left[0]), V::splat($right[0]));
+        if $left.len() == $right.len() {
+            for_vectors!($output, $a in $left, $b in $right => $result.clamp($bounds))
+        } else if $right.len() == 1 {
+            for_vectors!($output, $a in $left => $result.clamp($bounds))
+        } else {
+            for_vectors!($output, $b in $right => $result.clamp($bounds))
         }
     }};
 }
@@ -170,10 +158,11 @@ impl Piecewise for Broadcast {
             .chunks_mut(self.width)
             .zip(&self.starts[start / self.width..]);
         for (row, starts) in rows {
-            let [left, right] = [0, 1].map(|side| match self.advances[side] {
+            let operand = |side: usize| match self.advances[side] {
                 true => &inputs[side][starts[side] as usize + skipped..][..row.len()],
                 false => &inputs[side][starts[side] as usize..][..1],
-            });
+            };
+            let (left, right) = (operand(0), operand(1));
             match self.function {
                 Binary::Add => zip!(left, right, row, bounds, a, b => a.add(b)),
                 Binary::Div => zip!(left, right, row, bounds, a, b => a.div(b)),

@@ -1,6 +1,6 @@
 //! Statistics of rows and columns: reductions, softmax and layer normalization.
 
-use super::vector::{MOST_LANES, Vector};
+use super::vector::{MOST_LANES, Vector, for_vectors};
 use super::{Kernel, Piecewise, functions};
 
 /// How many terms are summed before they join the total, which keeps rounding errors small.
@@ -166,9 +166,7 @@ impl Piecewise for Normalize {
 #[inline(always)]
 fn softmax<V: Vector>(input: &[f32], beta: f32, output: &mut [f32]) {
     let greatest = Statistic::Maximum.of_row::<V>(input);
-    for (from, to) in input.chunks(V::LANES).zip(output.chunks_mut(V::LANES)) {
-        functions::decay(V::read(from).offset(-greatest).scale(beta)).write(to);
-    }
+    for_vectors!(output, x in input => functions::decay(x.offset(-greatest).scale(beta)));
     let factor = Statistic::Sum.of_row::<V>(output).recip();
     output.iter_mut().for_each(|x| *x *= factor);
 }

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::vector::{Task, Vector};
+use super::vector::{Instructions, Task, Vector};
 use super::{Bounds, Cpu, Kernel};
 
 /// The rows in a tile. With two vectors each, the sums take 12 of AVX2's 16 registers.
@@ -65,22 +65,22 @@ struct Shared<'a> {
     borrow: PhantomData<&'a mut [f32]>,
 }
 
-// SAFETY: the only access is `write`, whose callers keep threads to different elements.
+// SAFETY: the only access is `part`, whose callers keep threads to different elements.
 #[allow(unsafe_code)]
 unsafe impl Sync for Shared<'_> {}
 
 impl Shared<'_> {
-    /// Stores the first `count` lanes at `at`.
+    /// The `count` elements from `at` on.
     ///
     /// # Safety
     ///
-    /// No other thread may write those elements meanwhile.
-    #[allow(unsafe_code)]
+    /// Nothing else may use those elements while the slice lasts.
+    #[allow(unsafe_code, clippy::mut_from_ref)]
     #[inline(always)]
-    unsafe fn write<V: Vector>(&self, at: usize, count: usize, vector: V) {
+    unsafe fn part(&self, at: usize, count: usize) -> &mut [f32] {
         assert!(at <= self.len && count <= self.len - at);
         // SAFETY: the elements lie inside the borrowed slice, and the caller has them to itself.
-        vector.write(unsafe { std::slice::from_raw_parts_mut(self.start.add(at), count) });
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(at), count) }
     }
 }
 
@@ -95,7 +95,8 @@ impl Kernel for Multiplication {
         cpu.for_each(self.blocks.len(), &|number| {
             let block = &self.blocks[number];
             let pass = &self.passes[block.pass];
-            cpu.instructions.run(Tiles {
+            let tiles = Tiles {
+                instructions: cpu.instructions,
                 block,
                 table: &pass.rows,
                 input: &inputs[0][pass.input..],
@@ -105,13 +106,15 @@ impl Kernel for Multiplication {
                 bounds: self.bounds,
                 output: &output,
                 start: pass.output,
-            });
+            };
+            tiles.compute();
         });
     }
 }
 
 /// A block, and the arrays of its pass.
 struct Tiles<'a> {
+    instructions: Instructions,
     block: &'a Block,
     table: &'a Rows,
     input: &'a [f32],
@@ -123,45 +126,57 @@ struct Tiles<'a> {
     start: usize,
 }
 
-impl Task for Tiles<'_> {
+/// A tile is a task of its own, so that the loops around it claim none of its registers.
+struct Tile<'a, const HEIGHT: usize, const WIDTH: usize> {
+    tiles: &'a Tiles<'a>,
+    row: usize,
+    column: usize,
+}
+
+impl<const HEIGHT: usize, const WIDTH: usize> Task for Tile<'_, HEIGHT, WIDTH> {
     #[inline(always)]
     fn run<V: Vector>(self) {
-        let mut rows = self.block.rows.clone();
-        while !rows.is_empty() {
-            // Tiles of even height, because a low one waits on its own sums.
-            let height = rows.len().div_ceil(rows.len().div_ceil(ROWS));
-            match height {
-                1 => self.strip::<V, 1>(rows.start),
-                2 => self.strip::<V, 2>(rows.start),
-                3 => self.strip::<V, 3>(rows.start),
-                4 => self.strip::<V, 4>(rows.start),
-                5 => self.strip::<V, 5>(rows.start),
-                _ => self.strip::<V, ROWS>(rows.start),
-            }
-            rows.start += height;
-        }
+        self.tiles.tile::<V, HEIGHT, WIDTH>(self.row, self.column);
     }
 }
 
 impl Tiles<'_> {
+    fn compute(&self) {
+        let mut rows = self.block.rows.clone();
+        while !rows.is_empty() {
+            // The last tiles are of even height, because a low one waits on its own sums.
+            let height = match rows.len() {
+                left if left > 3 * ROWS => ROWS,
+                left => left.div_ceil(left.div_ceil(ROWS)),
+            };
+            match height {
+                1 => self.strip::<1>(rows.start),
+                2 => self.strip::<2>(rows.start),
+                3 => self.strip::<3>(rows.start),
+                4 => self.strip::<4>(rows.start),
+                5 => self.strip::<5>(rows.start),
+                _ => self.strip::<ROWS>(rows.start),
+            }
+            rows.start += height;
+        }
+    }
+
     /// All of the block's columns in `HEIGHT` rows.
-    #[inline(always)]
-    fn strip<V: Vector, const HEIGHT: usize>(&self, row: usize) {
-        let Range {
-            start: mut column,
-            end,
-        } = self.block.columns;
-        while column + V::LANES < end {
-            self.tile::<V, HEIGHT, 2>(row, column);
-            column += 2 * V::LANES;
+    fn strip<const HEIGHT: usize>(&self, row: usize) {
+        let (tiles, lanes, end) = (self, self.instructions.lanes(), self.block.columns.end);
+        let mut column = self.block.columns.start;
+        while column + lanes < end {
+            self.instructions
+                .run(Tile::<HEIGHT, 2> { tiles, row, column });
+            column += 2 * lanes;
         }
         if column < end {
-            self.tile::<V, HEIGHT, 1>(row, column);
+            self.instructions
+                .run(Tile::<HEIGHT, 1> { tiles, row, column });
         }
     }
 
     /// `HEIGHT` rows of `WIDTH` vectors, of which the last may reach past the block.
-    #[allow(unsafe_code)]
     #[inline(always)]
     fn tile<V: Vector, const HEIGHT: usize, const WIDTH: usize>(&self, row: usize, column: usize) {
         let (taps, depth) = (self.table.taps, self.table.depth);
@@ -171,7 +186,6 @@ impl Tiles<'_> {
             *bias = V::read(self.bias.get(column + at * V::LANES..).unwrap_or_default());
         }
         let mut sums = [bias; HEIGHT];
-        let mut panel = self.weights[column * taps * depth..].chunks_exact(2 * V::LANES);
         for tap in 0..taps {
             let mut pieces = [&self.zeros[..depth]; HEIGHT];
             for (at, piece) in pieces.iter_mut().enumerate() {
@@ -181,28 +195,59 @@ impl Tiles<'_> {
                     .get(start..start.saturating_add(depth))
                     .unwrap_or(piece);
             }
-            for (k, weights) in (0..depth).zip(&mut panel) {
-                let mut vectors = [V::splat(0.0); WIDTH];
-                for (at, vector) in vectors.iter_mut().enumerate() {
-                    *vector = V::read(&weights[at * V::LANES..]);
-                }
-                for (sums, piece) in sums.iter_mut().zip(pieces) {
-                    // SAFETY: every piece has `depth` elements.
-                    let x = V::splat(unsafe { *piece.get_unchecked(k) });
-                    for (sum, vector) in sums.iter_mut().zip(vectors) {
-                        *sum = x.mul_add(vector, *sum);
-                    }
-                }
-            }
+            let weights = &self.weights[(column * taps + tap * 2 * V::LANES) * depth..];
+            sums = accumulate(sums, pieces, weights, depth);
         }
-        for (sums, &target) in sums.iter().zip(&self.table.targets[row..][..HEIGHT]) {
-            for (at, sum) in sums.iter().enumerate() {
-                let column = column + at * V::LANES;
-                let count = V::LANES.min(self.block.columns.end - column);
-                let place = self.start + target as usize + column;
-                // SAFETY: these elements belong to this block, and no two blocks share any.
-                unsafe { self.output.write(place, count, sum.clamp(self.bounds)) };
+        let targets = &self.table.targets[row..][..HEIGHT];
+        // A loop that the compiler left rolled would keep the sums in memory throughout.
+        macro_rules! store {
+            ($($at:literal)*) => {$(
+                if let (Some(&sums), Some(&target)) = (sums.get($at), targets.get($at)) {
+                    self.store(sums, target as usize, column);
+                }
+            )*};
+        }
+        store!(0 1 2 3 4 5);
+    }
+
+    #[allow(unsafe_code)]
+    #[inline(always)]
+    fn store<V: Vector, const WIDTH: usize>(&self, sums: [V; WIDTH], row: usize, column: usize) {
+        let count = (WIDTH * V::LANES).min(self.block.columns.end - column);
+        // SAFETY: these elements belong to this block, and no two blocks share any.
+        let output = unsafe { self.output.part(self.start + row + column, count) };
+        let (whole, last) = output.split_at_mut((WIDTH - 1) * V::LANES);
+        if WIDTH > 1 {
+            sums[0].clamp(self.bounds).write(whole);
+        }
+        sums[WIDTH - 1].clamp(self.bounds).write(last);
+    }
+}
+
+/// Adds the products of `depth` elements of each piece and as many rows of a panel.
+#[allow(unsafe_code)]
+#[inline(always)]
+fn accumulate<V: Vector, const HEIGHT: usize, const WIDTH: usize>(
+    mut sums: [[V; WIDTH]; HEIGHT],
+    pieces: [&[f32]; HEIGHT],
+    panel: &[f32],
+    depth: usize,
+) -> [[V; WIDTH]; HEIGHT] {
+    assert!(panel.len() / (2 * V::LANES) >= depth && pieces.iter().all(|x| x.len() >= depth));
+    for k in 0..depth {
+        let mut weights = [V::splat(0.0); WIDTH];
+        for (at, weight) in weights.iter_mut().enumerate() {
+            let start = (2 * k + at.min(1)) * V::LANES;
+            // SAFETY: the panel has `depth` rows of two vectors.
+            *weight = V::read(unsafe { panel.get_unchecked(start..start + V::LANES) });
+        }
+        for (sums, piece) in sums.iter_mut().zip(pieces) {
+            // SAFETY: every piece has `depth` elements.
+            let x = V::splat(unsafe { *piece.get_unchecked(k) });
+            for (sum, weight) in sums.iter_mut().zip(weights) {
+                *sum = x.mul_add(weight, *sum);
             }
         }
     }
+    sums
 }

@@ -78,6 +78,27 @@ pub(super) trait Vector: Copy {
     }
 }
 
+/// Sets `$output` to `$result`, a vector at a time, with each `$x` read from its `$input`.
+macro_rules! for_vectors {
+    ($output:expr $(, $x:ident in $input:expr)* => $result:expr) => {{
+        let count = $output.len();
+        $(let $x = &$input[..count];)*
+        let mut at = 0;
+        // Whole vectors have a loop of their own, which needs no masks.
+        while count - at >= V::LANES {
+            $(let $x = V::read(&$x[at..][..V::LANES]);)*
+            $result.write(&mut $output[at..][..V::LANES]);
+            at += V::LANES;
+        }
+        if at < count {
+            $(let $x = V::read(&$x[at..]);)*
+            $result.write(&mut $output[at..]);
+        }
+    }};
+}
+
+pub(super) use for_vectors;
+
 /// Work that is generic over the vector.
 pub(super) trait Task {
     fn run<V: Vector>(self);
