@@ -43,5 +43,8 @@ pub const SPARSE_GROWTH: usize = 1000;
 /// transform.
 pub const TABLE: usize = 1 << 24;
 
+/// The most detections that the engine reports for one image.
+pub const DETECTIONS: usize = 1 << 20;
+
 /// The most threads that the engine starts.
 pub const THREADS: usize = 256;

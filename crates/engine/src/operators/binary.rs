@@ -5,8 +5,7 @@ use std::cmp::Ordering;
 use litesmith_ir::ops::Binary;
 use litesmith_kernels::reference::quantized::arithmetic;
 use litesmith_kernels::reference::{elementwise, scalar};
-use litesmith_tensor::Tensor;
-use litesmith_tensor::{Complex64, DType};
+use litesmith_tensor::{Complex64, DType, Tensor};
 
 use crate::call::Call;
 use crate::error::Result;

@@ -6,12 +6,10 @@ use litesmith_ir::{ensure, fault};
 use litesmith_kernels::Buffer;
 use litesmith_kernels::reference::detection::{Competition, Detection, Detector, detect};
 use litesmith_kernels::reference::quantized::conversion::dequantize;
-use litesmith_tensor::DType;
-use litesmith_tensor::Tensor;
+use litesmith_tensor::{DType, Tensor, limits};
 
 use crate::Cause;
-use crate::call::Call;
-use crate::call::Outcome;
+use crate::call::{Call, Outcome};
 use crate::error::Result;
 
 pub(super) fn evaluate(op: &Custom, call: &Call) -> Result<Vec<Tensor>> {
@@ -23,8 +21,9 @@ pub(super) fn evaluate(op: &Custom, call: &Call) -> Result<Vec<Tensor>> {
 
 /// The boxes, classes and scores of the detections, each padded with zeros, and their number.
 fn detections(options: &[u8], call: &Call) -> Result<Vec<Tensor>> {
-    let options = Reader::get_root(options).and_then(|root| root.get_map());
-    let options = options.map_err(|_| fault!("its options are no flexbuffer map"))?;
+    let map = Reader::get_root(options).and_then(|root| root.get_map());
+    let map = map.ok().filter(|map| map.len() < options.len());
+    let options = map.ok_or_else(|| fault!("its options are no flexbuffer map"))?;
     let real = |key: &str| options.idx(key).as_f32();
     let count = |key: &str| {
         options
@@ -34,6 +33,12 @@ fn detections(options: &[u8], call: &Call) -> Result<Vec<Tensor>> {
     };
     let (limit, reported) = (count("max_detections"), count("max_classes_per_detection"));
     let (limit, reported) = (limit.unwrap_or(0), reported.unwrap_or(0));
+    let total = limit * reported;
+    ensure!(
+        total <= limits::DETECTIONS,
+        "it reports more than {} detections",
+        limits::DETECTIONS
+    );
     let by_class = options.idx("use_regular_nms").as_bool();
     let detector = Detector {
         classes: count("num_classes").unwrap_or(0),
@@ -73,11 +78,6 @@ fn detections(options: &[u8], call: &Call) -> Result<Vec<Tensor>> {
         };
         outcome.starting_with(values)
     };
-    let total = limit * reported;
-    ensure!(
-        total <= litesmith_tensor::limits::COMPUTED_BYTES >> 6,
-        "it reports too many detections"
-    );
     Ok(vec![
         list(&[1, total, 4], &|found| found.corners.to_vec())?,
         list(&[1, total], &|found| vec![found.class as f32])?,

@@ -7,8 +7,7 @@ use litesmith_kernels::reference::quantized::conversion::dequantize;
 use litesmith_kernels::reference::{elementwise, indexing, search};
 use litesmith_tensor::Tensor;
 
-use crate::call::Call;
-use crate::call::{Argument, Outcome};
+use crate::call::{Argument, Call, Outcome};
 use crate::error::Result;
 
 pub(super) fn evaluate(op: &Indexing, call: &Call) -> Result<Vec<Tensor>> {

@@ -4,13 +4,11 @@ use litesmith_ir::ops::{BatchMatMul, FullyConnected, Matrix, WeightsFormat};
 use litesmith_ir::{ensure, fault};
 use litesmith_kernels::reference::quantized::product::Requantization;
 use litesmith_kernels::reference::{fourier, matmul, movement};
-use litesmith_tensor::DType;
-use litesmith_tensor::Tensor;
+use litesmith_tensor::{DType, Tensor};
 
 use super::product::{Weighted, dynamic_range};
 use crate::Rounding;
-use crate::call::Argument;
-use crate::call::Call;
+use crate::call::{Argument, Call};
 use crate::error::Result;
 
 pub(super) fn evaluate(op: &Matrix, call: &Call) -> Result<Vec<Tensor>> {

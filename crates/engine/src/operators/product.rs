@@ -5,11 +5,9 @@ use litesmith_kernels::reference::quantized::product::{
     DynamicRange, Factors, Product, Requantization, dynamic, integer,
 };
 use litesmith_kernels::{Buffer, View};
-use litesmith_tensor::DType;
-use litesmith_tensor::Tensor;
+use litesmith_tensor::{DType, Tensor};
 
-use crate::call::Argument;
-use crate::call::Call;
+use crate::call::{Argument, Call};
 use crate::error::Result;
 use crate::scaling::Granularity;
 

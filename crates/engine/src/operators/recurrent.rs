@@ -9,8 +9,7 @@ use litesmith_kernels::{Operand, View};
 use litesmith_tensor::Tensor;
 
 use super::product::dynamic_range;
-use crate::call::Call;
-use crate::call::{Draft, Outcome, bounds};
+use crate::call::{Call, Draft, Outcome, bounds};
 use crate::error::Result;
 
 /// A state tensor before anything has written it.

@@ -5,8 +5,7 @@ use litesmith_ir::{Dim, Shape, fault, resolve_axis};
 use litesmith_kernels::reference::movement::{Span, slice};
 use litesmith_tensor::Tensor;
 
-use crate::call::Call;
-use crate::call::Outcome;
+use crate::call::{Call, Outcome};
 use crate::error::Result;
 
 pub(super) fn evaluate(op: &Slicing, call: &Call) -> Result<Vec<Tensor>> {

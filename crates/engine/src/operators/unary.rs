@@ -3,8 +3,7 @@
 use litesmith_ir::ops::Unary;
 use litesmith_kernels::reference::quantized::activation;
 use litesmith_kernels::reference::{elementwise, scalar, search};
-use litesmith_tensor::Complex64;
-use litesmith_tensor::Tensor;
+use litesmith_tensor::{Complex64, Tensor};
 
 use crate::call::Call;
 use crate::error::Result;

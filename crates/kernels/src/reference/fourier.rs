@@ -41,6 +41,11 @@ pub fn real_2d(input: View, [height, width]: [usize; 2], output: &mut ViewMut) -
         height > 0 && width > 0,
         "a transform's lengths must be positive",
     )?;
+    let short = |length: usize| length >> length.trailing_zeros() < 1 << 12;
+    require(
+        short(height) && short(width),
+        "the odd factor of a transform's length must be under 4096",
+    )?;
     let bins = width / 2 + 1;
     let [batch @ .., rows, columns] = input.shape else {
         return fits(false);

@@ -53,7 +53,9 @@ impl Sequence<'_> {
     /// Checks the weights of `units` sums over the inputs and over a state of `outputs`.
     fn check(&self, gate: &Gate, units: usize, outputs: usize) -> Result {
         fits(gate.input.view.shape == [units, self.input.view.depth()])?;
-        fits(gate.recurrent.view.shape == [units, outputs] || gate.is_diagonal(outputs))?;
+        let diagonal =
+            self.input.grid.is_none() && units == outputs && gate.recurrent.view.shape == [units];
+        fits(gate.recurrent.view.shape == [units, outputs] || diagonal)?;
         fits(
             gate.peephole
                 .iter()
@@ -83,14 +85,6 @@ pub struct Gate<'a> {
     pub norm: Option<Operand<'a>>,
     /// A term for each unit.
     pub bias: Option<View<'a>>,
-}
-
-impl Gate<'_> {
-    fn is_diagonal(&self, outputs: usize) -> bool {
-        let real =
-            self.input.view.dtype.is_float() || self.bias.is_some_and(|b| b.dtype.is_float());
-        real && self.recurrent.view.shape == [outputs] && self.input.view.shape[0] == outputs
-    }
 }
 
 /// Weights that are ready to multiply real vectors.
