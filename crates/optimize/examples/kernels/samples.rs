@@ -29,7 +29,7 @@ pub fn is_refused(op: &Op, variant: Variant) -> bool {
              Unique Where",
         ),
         _ if dtype.is_complex() => is_among(
-            "Pow SquaredDifference Less LessEqual Greater GreaterEqual Abs Tanh Bucketize Range
+            "Less LessEqual Greater GreaterEqual Abs Bucketize Range
              Conv2d DepthwiseConv2d TransposeConv AveragePool2d MaxPool2d L2Pool2d ResizeBilinear
              ResizeNearestNeighbor NonMaxSuppressionV4 NonMaxSuppressionV5 Rfft2d ReduceProd
              UnsortedSegmentProd",

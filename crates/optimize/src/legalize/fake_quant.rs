@@ -40,7 +40,12 @@ fn expand_fake_quant(g: Matcher, node: Node) -> Option<Patch> {
     let (op, x) = (g.get::<FakeQuant>(node)?.clone(), g.operands(node)[0]);
     require!(g.is_plain(node));
     Patch::new(move |b| {
-        let end = |end: f32| b.scalar(b.dtype(x), end.into());
-        fake_quant(b, x, [end(op.min)?, end(op.max)?], &op)
+        // The levels are those of float32, whatever the type of the elements.
+        let (floats, dtype) = (litesmith_tensor::DType::F32, b.dtype(x));
+        let ends = [
+            b.scalar(floats, op.min.into())?,
+            b.scalar(floats, op.max.into())?,
+        ];
+        b.cast(fake_quant(b, b.cast(x, floats)?, ends, &op)?, dtype)
     })
 }

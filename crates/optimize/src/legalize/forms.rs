@@ -67,18 +67,6 @@ pub(super) const RULES: &[Rule] = &[
                 )
             },
             |e| e.sum(e.input(&[3]), &[], false),
-            |e| {
-                let (min, max, num_bits, narrow_range) = (-1.0, 1.5, 4, true);
-                e.op(
-                    FakeQuant {
-                        min,
-                        max,
-                        num_bits,
-                        narrow_range,
-                    },
-                    [e.input(&[30])],
-                )
-            },
         ],
         #[cfg(test)]
         leaves: &[
@@ -237,19 +225,8 @@ fn reformed(g: Matcher, node: Node, site: Site) -> Option<Patch> {
             let last = b.maximum(b.reduce_max(ids, &[0], false)?, -1.0)?;
             b.op(UnsortedSegmentSum, [x, ids, b.add(last, 1.0)?])
         }),
-        Op::Conversion(Conversion::FakeQuant(op)) => Patch::new(move |b| fake_quant(b, &op, x)),
         _ => None,
     }
-}
-
-/// Rounds to levels that are shifted so that one of them is zero.
-fn fake_quant(b: &Builder, op: &FakeQuant, x: Value) -> Result<Value> {
-    let (first, last) = (f32::from(op.narrow_range), 2_f32.powi(op.num_bits) - 1.0);
-    let step = (op.max - op.min) / (last - first);
-    let zero = (first - op.min / step).clamp(first, last).round();
-    let [low, high] = [first, last].map(|level| f64::from((level - zero) * step));
-    let levels = b.mul(b.sub(b.clamp(x, low, high)?, low)?, f64::from(1.0 / step))?;
-    b.add(b.mul(b.floor(b.add(levels, 0.5)?)?, f64::from(step))?, low)
 }
 
 /// Places the values in a vector, by their row-major positions.

@@ -330,7 +330,7 @@ fn substitutes(dtype: DType) -> [&'static [DType]; 2] {
 
 fn convert_elements(g: Matcher, node: Node) -> Option<Patch> {
     let (site, own) = Site::mistyped(g, node)?;
-    require!(!matches!(site.op, Op::Conversion(_) | Op::Recurrent(_)) || site.op.is::<FakeQuant>());
+    require!(!matches!(site.op, Op::Conversion(_) | Op::Recurrent(_)));
     let [exact, lossy] = substitutes(own);
     let taken = |among: &[DType]| among.iter().copied().find(|&dtype| site.takes(dtype));
     // These go on to be respelled.
