@@ -144,7 +144,11 @@ impl Ends {
         }
         if outputs.is_empty() {
             let nodes = (0..used.len()).filter(|&node| computed[node] && !used[node]);
-            outputs.extend(nodes.map(|node| Port { node, index: 0 }));
+            for node in nodes {
+                let is_detector = graph.nodes[node].op == lower::marks::DETECTION;
+                let results = 0..if is_detector { 4 } else { 1 };
+                outputs.extend(results.map(|index| Port { node, index }));
+            }
         }
         Self {
             outputs,
