@@ -192,7 +192,7 @@ impl Constant {
             Source::Stored(tensor) => Ok(tensor.clone()),
             Source::Splat(element) => element.repeated(self.shape()),
             Source::Permuted(part, order) => part.tensor().permuted(order),
-            Source::Scaled(part, axis, factors) => scale(&part.tensor(), *axis, factors),
+            Source::Scaled(..) => self.floats().map(Tensor::vector),
             Source::Joined(parts, axis) => {
                 Tensor::concatenate(&parts.iter().map(Self::tensor).collect::<Vec<_>>(), *axis)
             }
@@ -200,6 +200,27 @@ impl Constant {
         self.0.source.parts().iter().for_each(Self::release);
         let tensor = tensor.and_then(|tensor| tensor.reshaped(self.shape()));
         tensor.expect("types and shapes are checked when a transform is deferred")
+    }
+
+    /// The elements of a float32 constant, in one buffer that each scaling changes in place.
+    fn floats(&self) -> Result<Vec<f32>> {
+        let values = match &self.0.source {
+            Source::Scaled(part, axis, factors) => {
+                let mut values = part.floats()?;
+                scale(&mut values, &part.shape()[axis + 1..], factors);
+                values
+            }
+            Source::Permuted(part, order) => {
+                let (source, mut values) = (part.tensor(), vec![0.0_f32; self.len()]);
+                let bytes = source.storage().map_or(&[][..], |storage| storage);
+                let cells = bytemuck::cast_slice_mut::<f32, [u8; 4]>(&mut values);
+                layout::permute(bytemuck::cast_slice(bytes), part.shape(), order, cells);
+                values
+            }
+            _ => self.tensor().values()?.into_owned(),
+        };
+        self.0.source.parts().iter().for_each(Self::release);
+        Ok(values)
     }
 
     /// Gives the mapped pages of a stored constant back to the system.
@@ -235,20 +256,22 @@ impl Constant {
     }
 }
 
-fn scale(tensor: &Tensor, axis: usize, factors: &[f32]) -> Result<Tensor> {
-    let values = tensor.values::<f32>()?;
-    let run = tensor.shape()[axis + 1..].iter().product::<usize>();
-    let mut scaled = Vec::with_capacity(values.len());
-    if run == 1 {
-        for row in values.chunks(factors.len().max(1)) {
-            scaled.extend(row.iter().zip(factors).map(|(x, factor)| x * factor));
+/// Multiplies successive slices of shape `slice` by successive factors, over and over.
+fn scale(values: &mut [f32], slice: &[usize], factors: &[f32]) {
+    match slice.iter().product::<usize>() {
+        1 => {
+            for row in values.chunks_mut(factors.len().max(1)) {
+                row.iter_mut()
+                    .zip(factors)
+                    .for_each(|(x, factor)| *x *= factor);
+            }
         }
-    } else {
-        for (slice, factor) in values.chunks(run.max(1)).zip(factors.iter().cycle()) {
-            scaled.extend(slice.iter().map(|x| x * factor));
+        run => {
+            for (slice, factor) in values.chunks_mut(run.max(1)).zip(factors.iter().cycle()) {
+                slice.iter_mut().for_each(|x| *x *= factor);
+            }
         }
     }
-    Tensor::new(tensor.shape(), scaled)
 }
 
 impl PartialEq for Constant {

@@ -77,10 +77,10 @@ fn merged_axes(shape: &[usize], order: &[usize]) -> Vec<Axis> {
 }
 
 /// Fills `target` so that its axis `i` is axis `order[i]` of `source`.
-pub(crate) fn permute<T: Clone>(source: &[T], shape: &[usize], order: &[usize], target: &mut [T]) {
+pub(crate) fn permute<T: Copy>(source: &[T], shape: &[usize], order: &[usize], target: &mut [T]) {
     let mut outer = merged_axes(shape, order);
     if outer.len() < 2 || source.is_empty() {
-        return target.clone_from_slice(source);
+        return target.copy_from_slice(source);
     }
     let columns = outer.remove(0);
     let rows = outer.iter().position(|axis| axis.source == 1);
@@ -94,23 +94,35 @@ pub(crate) fn permute<T: Clone>(source: &[T], shape: &[usize], order: &[usize], 
         }
         match rows {
             Some(rows) => transpose(&source[from..], rows, columns, &mut target[to..]),
-            None => target[to..][..columns.size].clone_from_slice(&source[from..][..columns.size]),
+            None => target[to..][..columns.size].copy_from_slice(&source[from..][..columns.size]),
         }
     }
 }
 
-/// Copies a matrix whose rows are contiguous in `target` and whose columns are in `source`, in
-/// tiles that stay in the cache.
-fn transpose<T: Clone>(source: &[T], rows: Axis, columns: Axis, target: &mut [T]) {
+/// Copies a matrix whose rows are contiguous in `target` and whose columns are in `source`.
+///
+/// Each tile passes through a buffer, so that both sides move whole cache lines. Weights have
+/// strides that are powers of two, at which a tile's lines would evict each other.
+fn transpose<T: Copy>(source: &[T], rows: Axis, columns: Axis, target: &mut [T]) {
     const TILE: usize = 16;
+    let mut tile = [[source[0]; TILE]; TILE];
     for top in (0..rows.size).step_by(TILE) {
+        let height = TILE.min(rows.size - top);
         for left in (0..columns.size).step_by(TILE) {
             let width = TILE.min(columns.size - left);
-            for row in top..rows.size.min(top + TILE) {
-                let cells = &mut target[row * rows.target + left..][..width];
-                let source = &source[left * columns.source + row..];
-                for (column, cell) in cells.iter_mut().enumerate() {
-                    cell.clone_from(&source[column * columns.source]);
+            for (column, line) in tile[..width].iter_mut().enumerate() {
+                let cells = &source[(left + column) * columns.source + top..];
+                match cells.first_chunk() {
+                    Some(whole) => *line = *whole,
+                    None => line[..height].copy_from_slice(&cells[..height]),
+                }
+            }
+            for row in 0..height {
+                let line: [T; TILE] = std::array::from_fn(|column| tile[column][row]);
+                let cells = &mut target[(top + row) * rows.target + left..][..width];
+                match cells.first_chunk_mut() {
+                    Some(whole) => *whole = line,
+                    None => cells.copy_from_slice(&line[..width]),
                 }
             }
         }

@@ -184,9 +184,10 @@ impl Tensor {
         let shape = layout::permuted_shape(&self.shape, order)?;
         let data = match &self.data {
             Data::Strings(strings) => {
-                let mut target = strings.to_vec();
-                layout::permute(strings, &self.shape, order, &mut target);
-                Data::Strings(target.into())
+                let positions: Vec<_> = (0..strings.len()).collect();
+                let mut moved = positions.clone();
+                layout::permute(&positions, &self.shape, order, &mut moved);
+                Data::Strings(moved.iter().map(|&from| strings[from].clone()).collect())
             }
             Data::Packed(bytes) => Data::Packed(match self.element_size()? {
                 1 => permute::<1>(bytes, &self.shape, order),

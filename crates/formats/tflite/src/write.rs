@@ -31,7 +31,7 @@ pub struct Written {
 
 /// Writes a model whose operators LiteRT has, and whose regions use no outer values.
 ///
-/// The same model gives the same bytes. Only one constant is in memory at a time.
+/// The same model gives the same bytes. Only the next few constants are in memory at a time.
 pub fn write(model: &Model, output: impl Write + Seek) -> Result<Written, Error> {
     write_within(model, output, FLATBUFFER_LIMIT)
 }

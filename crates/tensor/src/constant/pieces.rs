@@ -83,7 +83,10 @@ impl Source {
                 } else {
                     factors
                 };
-                scale(&whole.part(axis, range)?, *along, own).ok()
+                let part = whole.part(axis, range)?;
+                let mut values = part.values().ok()?.into_owned();
+                scale(&mut values, &part.shape()[along + 1..], own);
+                Tensor::new(part.shape(), values).ok()
             }
             Self::Joined(parts, along) => {
                 let mut start = 0;

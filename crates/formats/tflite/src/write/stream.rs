@@ -2,8 +2,10 @@
 
 use std::collections::hash_map::Entry;
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::sync::mpsc;
+use std::thread::{self, Scope};
 
-use litesmith_tensor::Storage;
+use litesmith_tensor::{Constant, Storage};
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
@@ -25,6 +27,9 @@ const COMPARED: usize = 256 << 20;
 
 /// Hands the bytes of a buffer to a visitor, piece by piece.
 type Pieces<'a> = &'a dyn Fn(&mut dyn FnMut(&[u8]));
+
+/// A smaller constant is computed faster than it is handed from one thread to another.
+const WORTH_A_THREAD: usize = 32 << 10;
 
 pub trait Output: Write + Seek {}
 
@@ -65,20 +70,7 @@ pub fn stream(
     for (_, data) in &file.metadata {
         stream.stored(data)?;
     }
-    let mut by_content = FxHashMap::default();
-    let mut buffers = Vec::with_capacity(file.constants.len());
-    for constant in &file.constants {
-        if constant.byte_len() > COMPARED {
-            buffers.push(stream.buffer(constant.byte_len(), &|visit| constant.scan(visit))?);
-            continue;
-        }
-        let data = constant.tensor().storage().cloned().unwrap_or_default();
-        buffers.push(match by_content.entry(digest(&data)) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => *new.insert(stream.stored(&data)?),
-        });
-        constant.release();
-    }
+    let buffers = thread::scope(|scope| stream.constants(&file.constants, scope))?;
     stream.pad(ALIGNMENT)?;
     if let Some(archive) = archive {
         stream
@@ -96,6 +88,13 @@ pub fn stream(
     stream.output.write_all(&stream.head.bytes)?;
     stream.output.seek(SeekFrom::Start(end))?;
     stream.output.flush()
+}
+
+/// A constant's bytes, and their digest.
+fn prepare(constant: &Constant) -> (Storage, u128) {
+    let data = constant.tensor().storage().cloned().unwrap_or_default();
+    let digest = digest(&data);
+    (data, digest)
 }
 
 fn digest(data: &Storage) -> u128 {
@@ -116,6 +115,40 @@ impl Stream<'_> {
         self.position += count;
         self.output
             .write_all(&[0; ALIGNMENT as usize][..count as usize])
+    }
+
+    /// Writes each distinct constant, and returns the buffer of each. A second thread computes
+    /// the next while one is being written.
+    fn constants<'s>(
+        &mut self,
+        constants: &'s [Constant],
+        scope: &'s Scope<'s, '_>,
+    ) -> io::Result<Vec<u32>> {
+        let is_ahead =
+            |constant: &&Constant| (WORTH_A_THREAD..=RESIDENT).contains(&constant.byte_len());
+        let (sender, ahead) = mpsc::sync_channel(1);
+        let mut large = constants.iter().filter(is_ahead);
+        thread::Builder::new().spawn_scoped(scope, move || {
+            large.try_for_each(|constant| sender.send(prepare(constant)))
+        })?;
+
+        let mut by_content = FxHashMap::default();
+        let buffers = constants.iter().map(|constant| {
+            if constant.byte_len() > COMPARED {
+                return self.buffer(constant.byte_len(), &|visit| constant.scan(visit));
+            }
+            let (data, digest) = match is_ahead(&constant) {
+                true => ahead.recv().map_err(io::Error::other)?,
+                false => prepare(constant),
+            };
+            let buffer = match by_content.entry(digest) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) => *new.insert(self.stored(&data)?),
+            };
+            constant.release();
+            Ok(buffer)
+        });
+        buffers.collect()
     }
 
     fn stored(&mut self, data: &Storage) -> io::Result<u32> {
