@@ -1,4 +1,4 @@
-//! Merges layers that read the same input.
+//! Merges convolutions that read the same input.
 
 use litesmith_ir::ops::*;
 use litesmith_ir::{Node, Result};
@@ -8,14 +8,14 @@ use crate::matcher::{Layer, Matcher};
 use crate::rule::{Patch, Rule};
 
 pub(crate) const RULES: &[Rule] = &[Rule {
-    name: "merge-sibling-layers",
-    rewrite: merge_sibling_layers,
+    name: "merge-sibling-convolutions",
+    rewrite: merge_sibling_convolutions,
     #[cfg(test)]
     matches: &[
         |e| {
-            let x = e.input(&[-1, 3]);
-            e.keep(e.dense(x, 4)?);
-            e.mul(e.dense(x, 4)?, e.dense(x, 4)?)
+            let x = e.input(&[-1, 4, 4, 3]);
+            e.keep(e.pointwise(x, 4)?);
+            e.mul(e.pointwise(x, 4)?, e.pointwise(x, 4)?)
         },
         |e| {
             let x = e.input(&[-1, 6, 6, 4]);
@@ -33,10 +33,11 @@ pub(crate) const RULES: &[Rule] = &[Rule {
     }],
 }];
 
-/// Layers that differ only in their weights are one wider layer, which reads the input once.
-fn merge_sibling_layers(g: Matcher, node: Node) -> Option<Patch> {
+/// Convolutions that differ only in their weights are one wider one, which reads the input once.
+/// Dense layers are left apart: in XNNPACK, splitting their result costs more than that saves.
+fn merge_sibling_convolutions(g: Matcher, node: Node) -> Option<Patch> {
     let mut merged = g.layer(node)?;
-    require!(merged.op.is::<FullyConnected>() || merged.op.is::<Conv2d>());
+    require!(merged.op.is::<Conv2d>());
     let alike = |layer: &Layer| {
         let same_window = layer.weights.shape()[1..] == merged.weights.shape()[1..];
         layer.op == merged.op && same_window && g.is_full(layer) && !layer.shares_weights
