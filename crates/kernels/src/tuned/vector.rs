@@ -112,6 +112,9 @@ pub(super) enum Instructions {
     /// Four lanes, which the compiler turns into SSE2 or NEON.
     #[default]
     Portable,
+    /// As many lanes as AVX-512, so that any processor tests kernels at that width.
+    #[cfg(test)]
+    Emulated,
 }
 
 impl Instructions {
@@ -121,6 +124,8 @@ impl Instructions {
         let wide = x86::Extension::available().map(Self::X86);
         #[cfg(not(target_arch = "x86_64"))]
         let wide = std::iter::empty();
+        #[cfg(test)]
+        let wide = wide.chain([Self::Emulated]);
         wide.chain([Self::Portable])
     }
 
@@ -128,7 +133,9 @@ impl Instructions {
         match self {
             #[cfg(target_arch = "x86_64")]
             Self::X86(extension) => extension.lanes(),
-            Self::Portable => portable::Quad::LANES,
+            Self::Portable => portable::Plain::<4>::LANES,
+            #[cfg(test)]
+            Self::Emulated => MOST_LANES,
         }
     }
 
@@ -136,7 +143,9 @@ impl Instructions {
         match self {
             #[cfg(target_arch = "x86_64")]
             Self::X86(extension) => extension.run(task),
-            Self::Portable => task.run::<portable::Quad>(),
+            Self::Portable => task.run::<portable::Plain<4>>(),
+            #[cfg(test)]
+            Self::Emulated => task.run::<portable::Plain<MOST_LANES>>(),
         }
     }
 }

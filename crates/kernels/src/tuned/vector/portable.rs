@@ -5,7 +5,7 @@ use std::array::from_fn;
 use super::Vector;
 
 #[derive(Clone, Copy)]
-pub(super) struct Quad([f32; 4]);
+pub(super) struct Plain<const LANES: usize>([f32; LANES]);
 
 /// Defines methods by what they do to one lane of each argument.
 macro_rules! lanewise {
@@ -21,12 +21,12 @@ macro_rules! lanewise {
     )*};
 }
 
-impl Vector for Quad {
-    const LANES: usize = 4;
+impl<const LANES: usize> Vector for Plain<LANES> {
+    const LANES: usize = LANES;
 
     #[inline(always)]
     fn splat(value: f32) -> Self {
-        Self([value; 4])
+        Self([value; LANES])
     }
 
     #[inline(always)]
