@@ -80,9 +80,17 @@ fn lower_entry(driver: &Driver, group: &[&Entry]) -> Result<litesmith_ir::Entry,
     let builder = Builder::new(&mut graph, driver.folder);
     let mut arguments = Vec::new();
     for input in &entry.inputs {
-        let value = builder.input(input_type(&builder, input)?);
+        let declared = input_type(&builder, input)?;
+        let wrapped = driver.program.wrapped_scalars.contains(&input.name);
+        let value = builder.input(match wrapped {
+            true => declared.with_shape([Dim::new(1)]),
+            false => declared.clone(),
+        });
         builder.graph_mut().offer_name(value, &*input.name);
-        arguments.push(Item::Tensor(value));
+        let argument = builder.reshape(value, &declared.shape);
+        arguments.push(Item::Tensor(
+            argument.map_err(|fault| Error::Selection(fault.to_string()))?,
+        ));
     }
     let results = driver.inline(&builder, entry.function, &arguments, &|_| true);
     let results = results.map_err(|fault| Error::Selection(fault.to_string()))?;
@@ -154,6 +162,11 @@ impl Program {
             }
             let given = PartialShape(Some(sizes.clone()));
             for input in inputs.iter_mut().filter(|input| is_named(input)) {
+                // TensorFlow's own tools spell a scalar's shape as 1.
+                if *sizes == [Some(1)] && input.shape == PartialShape(Some(Vec::new())) {
+                    self.wrapped_scalars.push(input.name.clone());
+                    continue;
+                }
                 input.shape = input
                     .shape
                     .merge(&given)

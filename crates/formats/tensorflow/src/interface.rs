@@ -188,7 +188,7 @@ impl Interface {
             entries: vec![self.entry(importer.add(main)?)],
             initializer: Some(importer.add(initializer)?),
             functions: importer.finish()?,
-            assets: Vec::new(),
+            ..Program::default()
         })
     }
 }

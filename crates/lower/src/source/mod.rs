@@ -20,6 +20,8 @@ pub struct Program {
     pub initializer: Option<FunctionId>,
     /// Files that came with the model, under the names by which its nodes know them.
     pub assets: Vec<(String, Storage)>,
+    /// The scalar inputs that the user wants to give as vectors of one element.
+    pub wrapped_scalars: Vec<String>,
 }
 
 /// A position in [`Program::functions`].

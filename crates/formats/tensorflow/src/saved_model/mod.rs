@@ -83,6 +83,7 @@ fn program(
         functions: importer.finish()?,
         initializer,
         assets,
+        ..Program::default()
     };
     program.fix_input_shapes(selection)?;
     Ok((program, stored.definitions))

@@ -25,6 +25,19 @@ fn answer(model: &Model, input: [f32; 2]) -> Tensor {
 }
 
 #[test]
+fn a_scalar_input_may_be_given_as_a_vector_of_one() {
+    let scalar = [("dtype", "type: DT_FLOAT"), ("shape", "shape {}")];
+    let graph = [node("x = Placeholder", &scalar), node("y = Neg x", &[])];
+    let selection = Selection {
+        input_shapes: vec![("x".into(), vec![Some(1)])],
+        ..Selection::default()
+    };
+    let mut engine = Engine::new(&read(&graph, &selection).unwrap()).unwrap();
+    let outputs = engine.run(0, &[Tensor::vector(vec![3.0_f32])]).unwrap();
+    assert_eq!(outputs, [Tensor::scalar(-3.0_f32)]);
+}
+
+#[test]
 fn one_error_lists_every_unsupported_operator() {
     let graph = [
         vector("x", 2),
