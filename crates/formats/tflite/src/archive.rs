@@ -61,6 +61,15 @@ pub(crate) fn extract(file: &[u8]) -> Option<Storage> {
     Some(Directory::find(file)?.moved(file, 0)?.into())
 }
 
+/// Whether `file` ends in an archive with 64-bit offsets, which [`extract`] does not take.
+pub(crate) fn is_zip64(file: &[u8]) -> bool {
+    const LOCATOR_LENGTH: usize = 20;
+    let tail = file.last_chunk::<{ LOCATOR_LENGTH + END_LENGTH }>();
+    tail.is_some_and(|tail| {
+        tail.starts_with(b"PK\x06\x07") && tail[LOCATOR_LENGTH..].starts_with(END_MARK)
+    })
+}
+
 /// What to write so that `archive` stands at `position`. Past 4 GB the offsets cannot count from
 /// the start of the file, and count from the start of the archive, which zip readers also accept.
 pub(crate) fn placed(archive: &[u8], position: u64) -> Vec<u8> {
@@ -94,6 +103,13 @@ mod tests {
     fn an_archive_that_was_only_concatenated_is_found() {
         let file = [b"model", &appended(b"")[..]].concat();
         assert_eq!(*extract(&file).unwrap(), appended(b""));
+    }
+
+    #[test]
+    fn a_zip64_archive_is_told_from_a_plain_one() {
+        let locator = [&b"PK\x06\x07"[..], &[0; 16]].concat();
+        assert!(is_zip64(&[&locator, END_MARK, &[0; 18]].concat()));
+        assert!(!is_zip64(&appended(b"model")));
     }
 
     #[test]

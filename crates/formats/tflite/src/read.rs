@@ -71,6 +71,9 @@ pub fn read(storage: Storage, selection: &Selection) -> Result<Model, Error> {
         let location = Location::default();
         model.notices.push(Notice { message, location });
     };
+    if archive::is_zip64(&storage) {
+        notice("the appended archive is left out, as it is in the zip64 format".into());
+    }
     let whole = selection.signatures.is_empty() && interfaces.iter().all(|each| !each.is_cut);
     if let (true, unread @ 1..) = (whole, reader.unread_subgraphs()) {
         notice(format!(
