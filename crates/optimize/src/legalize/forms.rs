@@ -74,7 +74,36 @@ pub(super) const RULES: &[Rule] = &[
             |e| e.op(SegmentSum, [e.input(&[3, 2]), e.ints(&[0, 1, 1])]),
         ],
     },
+    Rule {
+        name: "separate-matmul-operands",
+        rewrite: separate_matmul_operands,
+        #[cfg(test)]
+        matches: &[|e| {
+            let x = e.transpose(e.input(&[3, 3, -1]), &[2, 1, 0])?;
+            e.matmul(x, x)
+        }],
+        #[cfg(test)]
+        leaves: &[|e| {
+            let x = e.input(&[2, 3, 3]);
+            e.matmul(x, x)
+        }],
+    },
 ];
+
+/// XNNPACK changes the transpose behind a product's right operand to suit its kernel, even where
+/// that is the left operand too. So the right gets a transpose of its own.
+fn separate_matmul_operands(g: Matcher, node: Node) -> Option<Patch> {
+    let (mut op, [left, right]) = (
+        g.get::<BatchMatMul>(node)?.clone(),
+        g.bare::<BatchMatMul, 2>(node)?,
+    );
+    require!(left == right && g.is_plain(node));
+    let view = g.view(g.source(right)?)?;
+    let (mut order, last) = (view.order?, g.rank(right) - 1);
+    order.swap(last - 1, last);
+    op.adj_y ^= true;
+    Patch::new(move |b| b.op(op, [left, b.transpose(view.source, &order)?]))
+}
 
 fn unfuse_activation(g: Matcher, node: Node) -> Option<Patch> {
     require!(!g.is_bare(node) && g.is_plain(node));
