@@ -47,7 +47,7 @@ fn the_same_model_gives_the_same_bytes() {
 fn an_existing_file_survives_a_failure() {
     let here = Workspace::with_fixture("unsupported_operator.pb");
     here.write("out.tflite", "precious");
-    let phrases = ["1 operator has no LiteRT", "SelfAdjointEig", "help: "];
+    let phrases = ["1 operator has no LiteRT", "Eig", "help: "];
     here.refuses("convert unsupported_operator.pb -o out.tflite", &phrases);
     assert_eq!(here.read("out.tflite"), b"precious");
 }

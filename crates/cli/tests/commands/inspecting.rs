@@ -41,7 +41,7 @@ fn a_graph_that_cannot_be_converted_still_shows_its_ends_and_operators() {
     let found = here.json("inspect unsupported_operator.pb");
     assert_eq!(found["likely_inputs"][0]["shape"], json!([3, 3]));
     assert_eq!(found["likely_outputs"], json!(["y0"]));
-    assert_eq!(found["source_operators"]["SelfAdjointEigV2"], 1);
+    assert_eq!(found["source_operators"]["Eig"], 1);
     assert_eq!(found["obstacle"]["kind"], "unsupported");
 }
 
@@ -51,7 +51,7 @@ fn a_saved_model_that_cannot_be_converted_still_shows_its_signatures() {
     let text = here.run("inspect unsupported_in_a_function");
     let phrases = ["tags serve", "x0", "float32[?, 3, 3]", "float32[?, 3]"];
     assert_says(&text, &phrases);
-    assert_says(&text, &["cannot be converted", "SelfAdjointEigV2"]);
+    assert_says(&text, &["cannot be converted", "Eig"]);
     here.refuses(
         "inspect unsupported_in_a_function --signature nope",
         &["nope"],

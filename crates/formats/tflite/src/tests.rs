@@ -67,7 +67,8 @@ fn operators(model: &Model) -> Vec<String> {
 
 #[test]
 fn a_file_that_is_read_and_written_has_the_same_bytes() {
-    let mut first = model(looping);
+    // A loop's result may be empty, so as an output it would gain a copy.
+    let mut first = model(|b| Ok(vec![b.neg(looping(b)?[0])?]));
     first.entries[0].aliases.push("other".into());
     first
         .metadata
@@ -75,7 +76,7 @@ fn a_file_that_is_read_and_written_has_the_same_bytes() {
     let second = again(&first, &Selection::default()).unwrap();
     assert_eq!(
         operators(&second),
-        ["FULLY_CONNECTED", "WHILE", "SUM", "LESS", "MUL"]
+        ["FULLY_CONNECTED", "WHILE", "SUM", "LESS", "MUL", "NEG"]
     );
     assert_eq!(second.entries[0].aliases, ["other"]);
     assert_eq!(second.metadata, first.metadata);
