@@ -27,7 +27,12 @@ fn answer(model: &Model, input: [f32; 2]) -> Tensor {
 #[test]
 fn a_scalar_input_may_be_given_as_a_vector_of_one() {
     let scalar = [("dtype", "type: DT_FLOAT"), ("shape", "shape {}")];
-    let graph = [node("x = Placeholder", &scalar), node("y = Neg x", &[])];
+    let version = "versions { producer: 27 }".into();
+    let graph = [
+        node("x = Placeholder", &scalar),
+        node("y = Neg x", &[]),
+        version,
+    ];
     let selection = Selection {
         input_shapes: vec![("x".into(), vec![Some(1)])],
         ..Selection::default()
