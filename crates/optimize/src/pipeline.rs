@@ -12,7 +12,7 @@ use crate::rules::{
 };
 use crate::{Error, Rewrite, Settings, legalize, passes};
 
-/// A sweep that finds nothing new ends a pass sooner; real models need three.
+/// A sweep that finds nothing new ends a pass sooner.
 const MOST_SWEEPS: usize = 12;
 
 struct Pass {

@@ -1,7 +1,7 @@
 //! What LiteRT's kernel for an operator accepts.
 //!
-//! The limits are those that hold with and without XNNPACK, and that the oldest runtime which
-//! knows the operator's version has too. Past them a kernel may fail, crash or answer wrongly.
+//! The limits are those that hold with and without XNNPACK. Past them a kernel may fail, crash
+//! or answer wrongly. Some ranks are set lower than today's runtime needs, for older ones.
 
 use std::fmt;
 
