@@ -27,6 +27,12 @@ impl Shape {
     pub fn count(&self) -> Dim {
         self.iter().product()
     }
+
+    /// Whether constants and one -1 can spell it, as the operand of a reshape.
+    pub fn has_constant_form(&self) -> bool {
+        let dynamic = self.iter().filter(|dim| dim.fixed().is_none()).count();
+        dynamic == 0 || (dynamic == 1 && !self.contains(&Dim::new(0)))
+    }
 }
 
 impl Deref for Shape {

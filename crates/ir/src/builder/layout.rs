@@ -1,7 +1,7 @@
 //! Shorthand for operators that move elements. Each adds nothing where it would change nothing.
 
 use crate::ops::*;
-use crate::{Builder, Dim, Result, Value, ensure};
+use crate::{Builder, Dim, Result, Shape, Value, ensure};
 
 impl Builder<'_> {
     /// The same elements in another shape, with constant operands wherever that is possible.
@@ -10,8 +10,7 @@ impl Builder<'_> {
         if *from == *dims {
             return Ok(input);
         }
-        let dynamic = dims.iter().filter(|dim| dim.fixed().is_none()).count();
-        let result = if dynamic == 0 || (dynamic == 1 && !dims.contains(&Dim::new(0))) {
+        let result = if Shape::from(dims).has_constant_form() {
             let sizes: Vec<_> = dims.iter().map(|dim| dim.fixed().unwrap_or(-1)).collect();
             self.op(Reshape, [input, self.ints(&sizes)])?
         } else if let Some(axes) = extra_ones(&from, dims) {

@@ -157,14 +157,8 @@ fn merge_reshapes(g: Matcher, node: Node) -> Option<Patch> {
     if let Some([_, shape]) = g.bare::<Reshape, 2>(node) {
         return Patch::new(move |b| b.op(Reshape, [inner.source, shape]));
     }
-    require!(has_constant_form(&outer.to));
+    require!(outer.to.has_constant_form());
     Patch::new(move |b| b.reshape(inner.source, &outer.to))
-}
-
-/// Whether constants and one -1 can spell a shape.
-fn has_constant_form(dims: &[Dim]) -> bool {
-    let dynamic = dims.iter().filter(|dim| dim.fixed().is_none()).count();
-    dynamic == 0 || (dynamic == 1 && !dims.contains(&Dim::new(0)))
 }
 
 /// Where one size at most is dynamic, any change of shape is a reshape to a constant, with -1
@@ -182,7 +176,7 @@ fn constant_shape(g: Matcher, node: Node) -> Option<Patch> {
     require!(rewritten);
     let (x, to) = (g.operands(node)[0], g.shape(g.output(node)).clone());
     // A vector of sizes stays a PACK, which `sizes-from-inputs` would otherwise build again.
-    require!(has_constant_form(&to) && g.dims_in(x).is_none());
+    require!(to.has_constant_form() && g.dims_in(x).is_none());
     Patch::new(move |b| b.reshape(x, &to))
 }
 
@@ -203,7 +197,7 @@ fn transpose_as_reshape(g: Matcher, node: Node) -> Option<Patch> {
         .as_ref()?
         .iter()
         .filter(|&&axis| view.from[axis] != 1);
-    require!(moved.is_sorted() && has_constant_form(&view.to));
+    require!(moved.is_sorted() && view.to.has_constant_form());
     Patch::new(move |b| b.reshape(view.source, &view.to))
 }
 
