@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use litesmith::Error;
+use litesmith::{Error, ErrorKind};
 use serde::Serialize;
 
 use crate::commands::{convert, inspect, ops, run, write_error};
@@ -40,6 +40,9 @@ enum Command {
 /// The exit status for input that was refused. Wrong usage is 2, from `clap`.
 const REFUSED: u8 = 1;
 
+/// The exit status for a check of the numbers that failed.
+const CHECK_FAILED: u8 = 3;
+
 fn main() -> ExitCode {
     let Arguments { command, json } = Arguments::parse();
     let outcome = match command {
@@ -51,10 +54,14 @@ fn main() -> ExitCode {
     let (text, status) = match outcome {
         Ok(text) => (text, ExitCode::SUCCESS),
         Err(error) => {
+            let status = match error.kind() {
+                ErrorKind::Check => CHECK_FAILED,
+                _ => REFUSED,
+            };
             let failure = Failure { error };
             complain(&render(&failure, false));
             let text = json.then(|| render(&failure, true));
-            (text.unwrap_or_default(), REFUSED.into())
+            (text.unwrap_or_default(), status.into())
         }
     };
     match io::stdout().write_all(text.as_bytes()) {

@@ -1,14 +1,15 @@
 //! A model that is ready to be called.
 
-use litesmith_ir::{Dim, Model, Symbol, Type};
+use litesmith_ir::{Dim, Model, Symbol, Type, Value};
 use litesmith_tensor::Tensor;
 use rustc_hash::FxHashMap;
 
-use crate::Error;
-use crate::execute::{Runner, Shared};
+use crate::execute::{Observer, Runner, Shared};
+use crate::meter::Meter;
 use crate::plan::Workspace;
 use crate::program::Program;
 use crate::resources::Resources;
+use crate::{Error, Timing};
 
 /// Whose integer arithmetic quantized operators follow.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -39,6 +40,8 @@ pub struct Options {
     pub threads: usize,
     /// Whose integer arithmetic quantized operators follow.
     pub rounding: Rounding,
+    /// The most [`work`](crate::work) that the initializer and all calls together may do.
+    pub budget: Option<u64>,
 }
 
 struct Entry {
@@ -76,9 +79,13 @@ impl Engine {
             resources: Resources::default(),
             workspace: (options.kernels == Kernels::Tuned).then(|| Workspace::new(options.threads)),
             rounding: options.rounding,
+            meter: Meter {
+                budget: options.budget,
+                timings: None,
+            },
         };
         if let Some(initializer) = &model.initializer {
-            runner(initializer).run(&[], &mut shared)?;
+            runner(initializer).run(&[], &mut shared, None)?;
         }
         Ok(Self {
             entries: entries.collect(),
@@ -88,9 +95,43 @@ impl Engine {
 
     /// Calls the entry at a position of [`Model::entries`], with its inputs in order.
     pub fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Vec<Tensor>, Error> {
+        self.call(entry, inputs, None)
+    }
+
+    /// As [`Self::run`], one operator at a time. `observer` is shown each input, parameter and
+    /// result as soon as it is set, in loops and branches too, and may put another of the same
+    /// type in its place. It is not shown constants, nor every result that nothing uses.
+    pub fn observe(
+        &mut self,
+        entry: usize,
+        inputs: &[Tensor],
+        observer: &mut dyn FnMut(Value, &mut Tensor),
+    ) -> Result<Vec<Tensor>, Error> {
+        self.call(entry, inputs, Some(observer))
+    }
+
+    /// Calls an entry as [`Self::run`] does, and says when each operator ran.
+    pub fn profile(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Vec<Timing>, Error> {
+        self.shared.meter.timings = Some(Vec::new());
+        let outcome = self.run(entry, inputs);
+        let timings = self.shared.meter.timings.take();
+        outcome.map(|_| timings.unwrap_or_default())
+    }
+
+    /// What is left of [`Options::budget`].
+    pub fn budget(&self) -> Option<u64> {
+        self.shared.meter.budget
+    }
+
+    fn call(
+        &mut self,
+        entry: usize,
+        inputs: &[Tensor],
+        observer: Option<Observer>,
+    ) -> Result<Vec<Tensor>, Error> {
         let entry = self.entries.get_mut(entry).ok_or(Error::Entry(entry))?;
         entry.check(inputs)?;
-        entry.runner.run(inputs, &mut self.shared)
+        entry.runner.run(inputs, &mut self.shared, observer)
     }
 }
 

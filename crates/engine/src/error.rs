@@ -60,6 +60,9 @@ pub enum Cause {
     /// Loops ran past the limit.
     #[error("loops have not ended after {} iterations", limits::ITERATIONS)]
     Endless,
+    /// The budget of work ran out.
+    #[error("the budget of work has run out")]
+    Exhausted,
 }
 
 impl From<TensorError> for Cause {

@@ -1,13 +1,14 @@
 //! Stepping through a program: branches, loops, and the values between steps.
 
 use litesmith_ir::ops::{Control, Effect};
-use litesmith_ir::{Op, ensure, fault};
+use litesmith_ir::{Op, Value, ensure, fault};
 use litesmith_kernels::reference::random::Philox;
 use litesmith_tensor::{Tensor, limits};
 use rustc_hash::FxHashMap;
 
 use crate::call::{Argument, Call};
 use crate::error::Result;
+use crate::meter::{Meter, REFERENCE_SLOWNESS, work};
 use crate::operators::{self, generation, recurrent};
 use crate::plan::{PackedWeights, Plan, Planner, Workspace};
 use crate::program::{Block, Initial, Program, Slot, Step};
@@ -21,7 +22,11 @@ pub(crate) struct Shared {
     /// `None` keeps to the reference kernels.
     pub workspace: Option<Workspace>,
     pub rounding: Rounding,
+    pub meter: Meter,
 }
+
+/// Is shown each value as it is set, and may replace it.
+pub(crate) type Observer<'a> = &'a mut dyn FnMut(Value, &mut Tensor);
 
 /// What a program keeps from one call to the next. The maps are by the number of a step.
 #[derive(Default)]
@@ -30,6 +35,8 @@ struct Memory {
     values: Vec<Option<Tensor>>,
     generators: FxHashMap<usize, Philox>,
     plans: FxHashMap<usize, Plan>,
+    /// Plans of one step each, for calls that are observed.
+    single_plans: FxHashMap<usize, Plan>,
     packed: PackedWeights,
 }
 
@@ -52,11 +59,13 @@ impl Runner {
         &mut self,
         inputs: &[Tensor],
         shared: &mut Shared,
+        observer: Option<Observer>,
     ) -> std::result::Result<Vec<Tensor>, Error> {
         let mut execution = Execution {
             program: &self.program,
             memory: &mut self.memory,
             shared,
+            observer: observer.map(|observer| observer as Observer),
             iterations: 0,
         };
         let results = execution.block(&self.program.body, inputs.to_vec());
@@ -103,6 +112,7 @@ struct Execution<'a> {
     program: &'a Program,
     memory: &'a mut Memory,
     shared: &'a mut Shared,
+    observer: Option<Observer<'a>>,
     iterations: usize,
 }
 
@@ -129,6 +139,17 @@ impl<'a> Execution<'a> {
         Ok(())
     }
 
+    fn show(&mut self, slots: &[Slot]) {
+        let Some(observer) = &mut self.observer else {
+            return;
+        };
+        for &slot in slots {
+            if let Some(tensor) = &mut self.memory.values[slot] {
+                observer(self.program.slots[slot].value, tensor);
+            }
+        }
+    }
+
     fn free(&mut self, slots: &[Slot]) {
         slots
             .iter()
@@ -137,10 +158,12 @@ impl<'a> Execution<'a> {
 
     fn block(&mut self, block: &'a Block, arguments: Vec<Tensor>) -> Flow<Vec<Tensor>> {
         self.write(&block.parameters, arguments)?;
+        self.show(&block.parameters);
         let mut steps = &block.steps[..];
         while let Some(first) = steps.first() {
             let blame = |failure: Failure| Failure::Inside(failure.at(Some(first)).into());
             let (done, rest) = steps.split_at(self.advance(steps).map_err(blame)?);
+            self.show(&first.results);
             done.iter().for_each(|step| self.free(&step.last_uses));
             steps = rest;
         }
@@ -154,9 +177,14 @@ impl<'a> Execution<'a> {
         let Memory {
             values,
             plans,
+            single_plans,
             packed,
             ..
         } = self.memory;
+        let (plans, steps) = match self.observer {
+            Some(_) => (single_plans, &steps[..1]),
+            None => (plans, steps),
+        };
         if let Some(workspace) = &mut self.shared.workspace {
             let number = steps[0].number;
             if !plans.get(&number).is_some_and(|plan| plan.fits(values)) {
@@ -170,7 +198,8 @@ impl<'a> Execution<'a> {
                 plans.insert(number, planner.plan(steps));
             }
             if let Some(plan) = plans.get(&number).filter(|plan| plan.steps > 0) {
-                plan.run(values, workspace)?;
+                self.shared.meter.charge(plan.work)?;
+                plan.run(values, workspace, &mut self.shared.meter)?;
                 return Ok(plan.steps);
             }
         }
@@ -189,6 +218,9 @@ impl<'a> Execution<'a> {
                 let mut carried = self.operands(step)?;
                 while is_true(&self.block(condition, carried.clone())?)? {
                     self.iterations += 1;
+                    self.shared
+                        .meter
+                        .charge(work(&step.op, &[], &[]) * REFERENCE_SLOWNESS)?;
                     if self.iterations > limits::ITERATIONS {
                         return Err(Cause::Endless.into());
                     }
@@ -200,7 +232,12 @@ impl<'a> Execution<'a> {
                 let arguments = self.operands(step)?;
                 self.block(decomposition, arguments)?
             }
-            _ => self.operator(step)?,
+            _ => {
+                let start = self.shared.meter.now();
+                let results = self.operator(step)?;
+                self.shared.meter.record(step.node, start);
+                results
+            }
         };
         Ok(self.write(&step.results, results)?)
     }
@@ -236,6 +273,12 @@ impl<'a> Execution<'a> {
             rounding: self.shared.rounding,
         };
         call.infer(step.operands.iter().map(|slot| Some(&slots[(*slot)?].ty)))?;
+        let operands = (0..call.arguments.len()).map(|at| call.shape(at).unwrap_or_default());
+        let results = call.outcomes.iter().map(|outcome| &outcome.shape[..]);
+        let work = work(call.op, &Vec::from_iter(operands), &Vec::from_iter(results));
+        self.shared
+            .meter
+            .charge(work.saturating_mul(REFERENCE_SLOWNESS))?;
         match &step.op {
             Op::State(op) => self.shared.resources.evaluate(op, &call),
             Op::Generation(op) if step.op.spec().effect != Effect::None => {

@@ -11,11 +11,13 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use litesmith_ir::Node;
 use litesmith_kernels::tuned::{Cpu, Floats, Kernel};
 use litesmith_tensor::{Constant, DType, Tensor};
 use smallvec::SmallVec;
 
 use crate::error::Result;
+use crate::meter::Meter;
 use crate::program::Slot;
 pub(crate) use planner::{PackedWeights, Planner};
 
@@ -51,6 +53,8 @@ enum Place {
 }
 
 struct Instruction {
+    /// The operator that its time counts for.
+    node: Node,
     kernel: Box<dyn Kernel>,
     operands: Vec<Place>,
 }
@@ -73,6 +77,8 @@ struct Output {
 pub(crate) struct Plan {
     /// How many steps it stands for, which may be none.
     pub steps: usize,
+    /// The [`work`](crate::work) of those steps together.
+    pub work: u64,
     inputs: Vec<Input>,
     instructions: Vec<Instruction>,
     /// The part of the arena that each instruction writes.
@@ -90,7 +96,12 @@ impl Plan {
     }
 
     /// Sets the values that later steps need. The plan must [fit](Self::fits).
-    pub fn run(&self, values: &mut [Option<Tensor>], workspace: &mut Workspace) -> Result<()> {
+    pub fn run(
+        &self,
+        values: &mut [Option<Tensor>],
+        workspace: &mut Workspace,
+        meter: &mut Meter,
+    ) -> Result<()> {
         let needed = self
             .buffers
             .iter()
@@ -112,7 +123,7 @@ impl Plan {
                 .iter()
                 .map(|x| x.values().unwrap_or_default())
                 .collect();
-            cpu.enter(|| self.compute(cpu, &inputs, arena));
+            cpu.enter(|| self.compute(cpu, &inputs, arena, meter));
         }
         for Output {
             slot,
@@ -134,7 +145,7 @@ impl Plan {
         Ok(())
     }
 
-    fn compute(&self, cpu: &Cpu, inputs: &[Cow<[f32]>], arena: &mut [f32]) {
+    fn compute(&self, cpu: &Cpu, inputs: &[Cow<[f32]>], arena: &mut [f32], meter: &mut Meter) {
         for (instruction, written) in self.instructions.iter().zip(&self.buffers) {
             let (before, rest) = arena.split_at_mut(written.start);
             let (output, after) = rest.split_at_mut(written.len());
@@ -146,9 +157,11 @@ impl Plan {
                     read => &after[read.start - written.end..][..read.len()],
                 },
             });
+            let start = meter.now();
             instruction
                 .kernel
                 .run(cpu, &operands.collect::<SmallVec<[_; 8]>>(), output);
+            meter.record(instruction.node, start);
         }
     }
 }

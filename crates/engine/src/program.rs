@@ -19,6 +19,7 @@ pub(crate) enum Initial {
 
 /// What is known of a value before the program runs.
 pub(crate) struct Declared {
+    pub value: Value,
     pub ty: Type,
     pub scaling: Option<Scaling>,
     pub initial: Initial,
@@ -28,6 +29,7 @@ pub(crate) struct Declared {
 pub(crate) struct Step {
     /// Tells the operator from the others of its program.
     pub number: usize,
+    pub node: Node,
     pub op: Op,
     /// The scales of the kernel's inner steps.
     pub intermediates: Vec<Option<Scaling>>,
@@ -86,6 +88,7 @@ impl Compiler<'_> {
         *self.numbers.entry(value).or_insert_with(|| {
             let ty = self.graph.ty(value).clone();
             self.slots.push(Declared {
+                value,
                 scaling: Scaling::of(&ty),
                 ty,
                 initial: match self.graph.origin(value) {
@@ -139,6 +142,7 @@ impl Compiler<'_> {
         let operands = graph.operands(node).iter();
         Step {
             number: self.steps,
+            node,
             op: op.clone(),
             intermediates: intermediates.iter().map(Scaling::of).collect(),
             location: graph.location(node).clone(),

@@ -13,6 +13,7 @@ pub mod ops;
 mod print;
 mod selection;
 mod sparsity;
+pub mod trace;
 mod types;
 mod verify;
 

@@ -16,6 +16,7 @@ mod carried;
 mod control;
 mod conversion;
 mod convolution;
+mod cost;
 mod generation;
 mod image;
 mod indexing;

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use litesmith_ir::ops::{Convolution, Custom, Matrix, Recurrent, ResetState, Role, ZerosLike};
-use litesmith_ir::{Dim, Graph, Model, Node, Op, Quantization, Symbol, Type};
+use litesmith_ir::ops::{Custom, ResetState, ZerosLike};
+use litesmith_ir::{Dim, Graph, Model, Node, Op, Quantization, Symbol, Type, Value};
 use litesmith_tflite::INITIALIZER_CALL;
 use serde::Serialize;
 
@@ -62,7 +62,7 @@ pub(crate) fn nodes(model: &Model) -> impl Iterator<Item = (&Graph, Node)> {
 }
 
 /// What a file calls an operator.
-fn name(op: &Op) -> String {
+pub(crate) fn name(op: &Op) -> String {
     match op.inner().get::<Custom>() {
         Some(custom) => custom.code.clone(),
         None if op.is::<ResetState>() => Op::from(ZerosLike).to_string(),
@@ -146,49 +146,22 @@ impl Census {
     }
 }
 
-/// Every multiply-add pairs an element of the result, or of a transposed convolution's input,
-/// with one of a run of weights.
-fn multiply_adds(graph: &Graph, node: Node) -> Option<u64> {
-    let operands = graph.operands(node);
-    let operand = |position: usize| operands.get(position).map(|&value| &graph.shape(value)[..]);
-    let result = || graph.results(node).first().map(|&v| &graph.shape(v)[..]);
-    let product = |dims: &[Dim]| {
-        let sizes = dims.iter().map(|dim| size_at_one_batch(graph, dim));
-        sizes
-            .into_iter()
-            .try_fold(1_u64, |product, size| Some(product.saturating_mul(size?)))
+/// An operator's multiply-adds with a dynamic batch at 1, unless other dynamic sizes decide them.
+pub(crate) fn multiply_adds(graph: &Graph, node: Node) -> Option<u64> {
+    let counted_with = |unknown: usize| {
+        let shape = |&value: &Value| {
+            let dims = graph.shape(value).iter();
+            Vec::from_iter(dims.map(|dim| size_at_one_batch(graph, dim).unwrap_or(unknown)))
+        };
+        let operands = Vec::from_iter(graph.operands(node).iter().map(shape));
+        let result = graph.results(node).first().map(shape).unwrap_or_default();
+        let operands = Vec::from_iter(operands.iter().map(Vec::as_slice));
+        graph.op(node).multiply_adds(&operands, &result)
     };
-    let op = graph.op(node).inner();
-    let (elements, run) = match op {
-        Op::Convolution(Convolution::Conv2d(_)) | Op::Matrix(Matrix::FullyConnected(_)) => {
-            (result()?, operand(1)?.get(1..)?)
-        }
-        Op::Convolution(Convolution::DepthwiseConv2d(_)) => (result()?, operand(1)?.get(1..3)?),
-        Op::Convolution(Convolution::Conv3d(_)) => (result()?, operand(1)?.get(..4)?),
-        Op::Convolution(Convolution::TransposeConv(_)) => (operand(2)?, operand(1)?.get(..3)?),
-        Op::Convolution(Convolution::Conv3dTranspose(_)) => (operand(2)?, operand(1)?.get(..4)?),
-        Op::Matrix(Matrix::BatchMatMul(product)) => {
-            let depth = operand(0)?.iter().nth_back(product.adj_x.into())?;
-            (result()?, std::slice::from_ref(depth))
-        }
-        Op::Recurrent(Recurrent::UnidirectionalSequenceLstm(_)) => {
-            let roles = op.spec().operands.iter().map(|operand| operand.role);
-            let weights = roles
-                .zip(operands)
-                .filter(|&(role, _)| role == Role::Weights);
-            let matrices = weights.filter(|&(_, &value)| graph.rank(value) == 2);
-            let step = matrices.map(|(_, &value)| product(graph.shape(value)));
-            let step = step
-                .into_iter()
-                .try_fold(0_u64, |sum, more| sum.checked_add(more?))?;
-            return product(operand(0)?.get(..2)?)?.checked_mul(step);
-        }
-        _ => return Some(0),
-    };
-    product(elements)?.checked_mul(product(run)?)
+    Some(counted_with(1)).filter(|&count| count == counted_with(2))
 }
 
-fn size_at_one_batch(graph: &Graph, dim: &Dim) -> Option<u64> {
+fn size_at_one_batch(graph: &Graph, dim: &Dim) -> Option<usize> {
     let batch = |symbol: Symbol| {
         let mut leading = graph.inputs().iter().flat_map(|&v| graph.shape(v).first());
         leading.any(|dim| dim.symbol() == Some(symbol)).then_some(1)

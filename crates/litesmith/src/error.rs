@@ -38,6 +38,8 @@ pub enum ErrorKind {
     Arrays,
     /// The model failed while it ran.
     Run,
+    /// A check of the numbers failed: answers differ, or fall short of a stated fidelity.
+    Check,
     /// litesmith itself is at fault.
     Internal,
 }

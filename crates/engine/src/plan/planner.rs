@@ -15,7 +15,7 @@ use super::{Input, Instruction, Output, Place, Plan, Source, Workspace};
 use crate::call::{Argument, Call, Outcome, bounds, infer};
 use crate::program::{Initial, Program, Slot, Step};
 use crate::scaling::widened;
-use crate::{Rounding, operators};
+use crate::{Rounding, operators, work};
 
 /// The packed form of each step's constant weights, which outlasts a change of shapes.
 pub(crate) type PackedWeights = FxHashMap<usize, Arc<Floats>>;
@@ -56,6 +56,8 @@ pub(crate) struct Planner<'a> {
     packed: &'a mut PackedWeights,
     rounding: Rounding,
     plan: Plan,
+    /// The work of the step that is being planned.
+    work: u64,
     lifetimes: Vec<Lifetime>,
     /// The values from before the plan that it has looked at.
     given: FxHashMap<Slot, Fact>,
@@ -78,6 +80,7 @@ impl<'a> Planner<'a> {
             packed,
             rounding,
             plan: Plan::default(),
+            work: 0,
             lifetimes: Vec::new(),
             given: FxHashMap::default(),
             made: FxHashMap::default(),
@@ -96,6 +99,7 @@ impl<'a> Planner<'a> {
                 self.made.remove(slot);
             }
             self.plan.steps += 1;
+            self.plan.work = self.plan.work.saturating_add(self.work);
         }
         for (slot, Fact { shape, source, .. }) in self.made {
             if let Source::Computed(Place::Buffer(buffer)) = source {
@@ -142,6 +146,11 @@ impl<'a> Planner<'a> {
             .map(|slot| slot.map_or(Some(None), |slot| self.fact(slot).map(Some)));
         let operands: Vec<_> = operands.collect::<Option<_>>()?;
         let outcomes = self.outcomes(step, &operands)?;
+        let shapes = operands
+            .iter()
+            .map(|fact| fact.as_ref().map_or(&[][..], |fact| &fact.shape));
+        let results = outcomes.iter().map(|outcome| &outcome.shape[..]);
+        self.work = work(&step.op, &Vec::from_iter(shapes), &Vec::from_iter(results));
         let known =
             |tensors: Vec<Tensor>| tensors.into_iter().map(|x| Fact::known(x.into())).collect();
         let first = operands.first()?.as_ref()?;
@@ -274,6 +283,7 @@ impl<'a> Planner<'a> {
         let emit = |numbers: &Tensor| {
             let kernel = rearrangement(&lengths, &numbers.values().ok()?)?;
             Some(Source::Computed(self.emit(
+                step,
                 kernel,
                 places.clone(),
                 numbers.len(),
@@ -315,6 +325,7 @@ impl<'a> Planner<'a> {
             }
         };
         Some(Source::Computed(self.emit(
+            step,
             kernel,
             places,
             output.iter().product(),
@@ -330,7 +341,7 @@ impl<'a> Planner<'a> {
         len: usize,
     ) -> Option<Place> {
         let Some(constant) = weights.constant() else {
-            return Some(self.emit(packing, vec![place(weights)?], len));
+            return Some(self.emit(step, packing, vec![place(weights)?], len));
         };
         if let Some(packed) = self.packed.get(&step.number) {
             return Some(Place::Constant(Arc::clone(packed)));
@@ -349,7 +360,13 @@ impl<'a> Planner<'a> {
         Some(Place::Constant(packed))
     }
 
-    fn emit(&mut self, kernel: Box<dyn Kernel>, operands: Vec<Place>, len: usize) -> Place {
+    fn emit(
+        &mut self,
+        step: &Step,
+        kernel: Box<dyn Kernel>,
+        operands: Vec<Place>,
+        len: usize,
+    ) -> Place {
         let now = self.lifetimes.len();
         for operand in &operands {
             if let Place::Buffer(buffer) = *operand {
@@ -357,9 +374,11 @@ impl<'a> Planner<'a> {
             }
         }
         self.lifetimes.push(Lifetime { len, until: now });
-        self.plan
-            .instructions
-            .push(Instruction { kernel, operands });
+        self.plan.instructions.push(Instruction {
+            node: step.node,
+            kernel,
+            operands,
+        });
         Place::Buffer(now)
     }
 }
