@@ -1,12 +1,13 @@
-//! The pipeline: find, read and lower, compile, write.
+//! The pipeline: find, read and lower, optimize, quantize, legalize, write.
 
 use std::collections::BTreeMap;
 use std::io::{Cursor, Seek, Write};
 use std::path::Path;
 
 use litesmith_engine::fold;
-use litesmith_ir::Model;
+use litesmith_ir::{Model, Selection};
 use litesmith_optimize::Settings;
+use litesmith_quantize::{Quantized, Report, quantize};
 use litesmith_tflite::Written;
 use serde::Serialize;
 
@@ -14,7 +15,7 @@ use crate::destination::{Destination, check_distinct};
 use crate::error::Result;
 use crate::fallback::with_fallbacks;
 use crate::source::{IN_MEMORY, Source};
-use crate::{Format, Options, Signature, explain};
+use crate::{Fidelity, Format, Options, Signature, explain, quantization};
 
 /// Converts the model at `source` to a `.tflite` file.
 ///
@@ -26,36 +27,77 @@ pub fn convert(
 ) -> Result<Summary> {
     let (source, path) = (Source::open(source.as_ref())?, destination.as_ref());
     check_distinct(path, source.files())?;
-    let model = compile(&source, options)?;
+    let compiled = compile(&source, options)?;
     let mut destination = Destination::create(path)?;
-    let written = write(&model, destination.writer(), path)?;
+    let written = write(&compiled.model, destination.writer(), path)?;
     destination.finish()?;
-    Ok(Summary::of(&source, &model, written))
+    Ok(Summary::of(&source, &compiled, written))
 }
 
 /// Converts the model at `source` to the contents of a `.tflite` file.
 pub fn convert_to_bytes(source: impl AsRef<Path>, options: &Options) -> Result<Converted> {
     let source = Source::open(source.as_ref())?;
-    let (model, mut bytes) = (compile(&source, options)?, Vec::new());
-    let written = write(&model, Cursor::new(&mut bytes), Path::new(IN_MEMORY))?;
-    let summary = Summary::of(&source, &model, written);
+    let (compiled, mut bytes) = (compile(&source, options)?, Vec::new());
+    let written = write(
+        &compiled.model,
+        Cursor::new(&mut bytes),
+        Path::new(IN_MEMORY),
+    )?;
+    let summary = Summary::of(&source, &compiled, written);
     Ok(Converted { bytes, summary })
 }
 
-/// Reads a model, optimizes it, and leaves only operators that LiteRT has.
-pub(crate) fn compile(source: &Source, options: &Options) -> Result<Model> {
-    with_fallbacks(&options.selection, |selection| {
-        optimize(source.read(selection)?, options)
+/// A model that has only operators that LiteRT has.
+pub(crate) struct Compiled {
+    pub model: Model,
+    /// What quantizing did, if there was any.
+    pub report: Option<Report>,
+}
+
+/// Reads a model, optimizes it, quantizes it if asked, and fits it to LiteRT's kernels.
+pub(crate) fn compile(source: &Source, options: &Options) -> Result<Compiled> {
+    let request = &options.quantization;
+    let (mut model, mut report) = (prepare(source, options)?, None);
+    if request.applies_to(&model) {
+        let observed = quantization::observe(&model, options)?;
+        // `float` answers as `model` does, but its channels may have been rescaled.
+        let Quantized {
+            float: _,
+            quantized,
+            report: found,
+        } = quantize(model, observed, request).map_err(quantization::explain)?;
+        (model, report) = (quantized, Some(found));
+    }
+    let model = finish(model, options)?;
+    Ok(Compiled { model, report })
+}
+
+/// The optimized float model: what is calibrated and quantized.
+pub(crate) fn prepare(source: &Source, options: &Options) -> Result<Model> {
+    let optimized = |selection: &Selection| {
+        let mut model = source.read(selection)?;
+        let settings = Settings {
+            keep_trained_ranges: options.quantization.keeps_trained_ranges(&model),
+            ..settings(options)
+        };
+        litesmith_optimize::prepare(&mut model, &settings, fold).map_err(explain::compiling)?;
+        Ok(model)
+    };
+    with_fallbacks(&options.selection, optimized, |model| {
+        finish(model, options)
     })
 }
 
-fn optimize(mut model: Model, options: &Options) -> Result<Model> {
-    let settings = Settings {
+fn finish(mut model: Model, options: &Options) -> Result<Model> {
+    litesmith_optimize::finish(&mut model, &settings(options), fold).map_err(explain::compiling)?;
+    Ok(model)
+}
+
+fn settings(options: &Options) -> Settings {
+    Settings {
         disabled: options.disabled.clone(),
         ..Settings::default()
-    };
-    litesmith_optimize::compile(&mut model, &settings, fold).map_err(explain::compiling)?;
-    Ok(model)
+    }
 }
 
 pub(crate) fn write(model: &Model, output: impl Write + Seek, path: &Path) -> Result<Written> {
@@ -88,10 +130,13 @@ pub struct Summary {
     pub operators: BTreeMap<String, usize>,
     /// Each way in which it differs from the source, such as lost precision, with the place.
     pub notices: Vec<String>,
+    /// How closely each output follows the float model, if it was quantized with samples.
+    pub fidelity: Vec<Fidelity>,
 }
 
 impl Summary {
-    fn of(source: &Source, model: &Model, written: Written) -> Self {
+    fn of(source: &Source, compiled: &Compiled, written: Written) -> Self {
+        let Compiled { model, report } = compiled;
         Self {
             source_format: source.format,
             source_bytes: source.bytes(),
@@ -99,6 +144,7 @@ impl Summary {
             signatures: Signature::all_of(model),
             operators: written.operators,
             notices: explain::notices(&model.notices),
+            fidelity: report.iter().flat_map(Fidelity::all_of).collect(),
         }
     }
 }

@@ -11,21 +11,22 @@ use crate::error::Result;
 /// Keeping one node can uncover a refusal that it was merged with, but seldom more than once.
 const MOST_RETRIES: usize = 4;
 
-/// What `compile` gives. A kernel's limits show only at its end, so where Flex or custom operators
+/// What `prepare` gives. A kernel's limits show only after `finish`, so where Flex or custom operators
 /// are allowed, it runs again with the refused nodes marked to become those.
 pub(crate) fn with_fallbacks(
     selection: &Selection,
-    compile: impl Fn(&Selection) -> Result<Model>,
+    prepare: impl Fn(&Selection) -> Result<Model>,
+    finish: impl Fn(Model) -> Result<Model>,
 ) -> Result<Model> {
     let (mut selection, mut retries) = (selection.clone(), 0..MOST_RETRIES);
     loop {
-        let mut model = compile(&selection)?;
+        let mut model = prepare(&selection)?;
         let allowed = &mut selection.allowed;
         if !allowed.any() {
             return Ok(model);
         }
         let known = allowed.refused.len();
-        for refusal in litesmith_tflite::refusals(&model) {
+        for refusal in litesmith_tflite::refusals(&finish(model.clone())?) {
             let slot = allowed.refused.entry(refusal.location);
             slot.or_insert(refusal.fault);
         }

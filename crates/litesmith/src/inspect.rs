@@ -74,7 +74,7 @@ fn as_written(source: &Source, options: &Options) -> Result<(Model, Census)> {
         let census = Census::of(&model);
         return Ok((model, census));
     }
-    let model = compile(source, options)?;
+    let model = compile(source, options)?.model;
     let mut census = Census::of(&model);
     // Only the writer knows all that LiteRT would refuse.
     census.recount(write(&model, io::empty(), &source.path)?.operators);

@@ -16,6 +16,7 @@ pub struct Options {
     pub(crate) selection: Selection,
     pub(crate) disabled: Vec<String>,
     pub(crate) engine: litesmith_engine::Options,
+    pub(crate) quantization: litesmith_quantize::Request,
 }
 
 impl Options {

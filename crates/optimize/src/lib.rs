@@ -14,7 +14,7 @@ mod rules;
 
 use litesmith_ir::{Located, Location};
 
-pub use pipeline::{compile, rule_names};
+pub use pipeline::{compile, finish, prepare, rule_names};
 
 /// How to run the passes.
 #[derive(Debug, Clone, Default)]
@@ -23,6 +23,8 @@ pub struct Settings {
     pub disabled: Vec<String>,
     /// Stops optimizing after this many rewrites. Bisecting on it finds the one that is wrong.
     pub most_rewrites: Option<usize>,
+    /// Makes [`prepare`] leave `FakeQuant` whole, for a quantizer to read.
+    pub keep_trained_ranges: bool,
 }
 
 /// One application of an optimizing rule.

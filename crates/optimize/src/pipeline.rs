@@ -42,8 +42,11 @@ const fn function(name: &'static str, function: fn(&mut Graph)) -> Pass {
     Pass { name, work }
 }
 
-const PASSES: &[Pass] = &[
-    legalize("unquantize", &[legalize::FAKE_QUANT]),
+const UNQUANTIZE: Pass = legalize("unquantize", &[legalize::FAKE_QUANT]);
+const LEGALIZE: Pass = legalize("legalize", legalize::KERNELS);
+
+/// What comes before quantizing.
+const OPTIMIZING: &[Pass] = &[
     optimize(
         "recognize",
         &[
@@ -87,10 +90,24 @@ const PASSES: &[Pass] = &[
     optimize("fuse", &[fusion::RULES]),
     optimize("merge", &[siblings::RULES]),
     optimize("delegate", &[delegation::RULES]),
-    legalize("legalize", legalize::KERNELS),
+    LEGALIZE,
+];
+
+/// What follows a quantizer, since what a kernel takes depends on its types.
+const MENDING: &[Pass] = &[UNQUANTIZE, LEGALIZE];
+
+/// What comes last.
+const FINISHING: &[Pass] = &[
     function("close", passes::close_regions),
     function("schedule", passes::group_flex_operators),
 ];
+
+/// The passes of a model that stays in float.
+const PASSES: &[&[Pass]] = &[&[UNQUANTIZE], OPTIMIZING, FINISHING];
+
+fn in_order(stages: &'static [&'static [Pass]]) -> impl Iterator<Item = &'static Pass> {
+    stages.iter().copied().flatten()
+}
 
 /// Which pass must run before which, and why.
 #[cfg(test)]
@@ -158,7 +175,7 @@ impl Pass {
 
 /// Every rule once, by name.
 pub(crate) fn all_rules() -> Vec<&'static Rule> {
-    let mut rules: Vec<_> = PASSES.iter().flat_map(Pass::rules).collect();
+    let mut rules: Vec<_> = in_order(PASSES).flat_map(Pass::rules).collect();
     rules.sort_by_key(|rule| rule.name);
     rules.dedup_by_key(|rule| rule.name);
     rules
@@ -175,6 +192,30 @@ pub fn compile(
     settings: &Settings,
     folder: Folder,
 ) -> Result<Vec<Rewrite>, Error> {
+    run(PASSES, model, settings, folder)
+}
+
+/// Runs the passes that come before quantizing. They leave only LiteRT's operators, and
+/// `FakeQuant` if [`Settings::keep_trained_ranges`] is set.
+pub fn prepare(model: &mut Model, settings: &Settings, folder: Folder) -> Result<(), Error> {
+    let stages: &[&[Pass]] = match settings.keep_trained_ranges {
+        true => &[OPTIMIZING],
+        false => &[&[UNQUANTIZE], OPTIMIZING],
+    };
+    run(stages, model, settings, folder).map(drop)
+}
+
+/// Runs the passes that follow [`prepare`] and a quantizer.
+pub fn finish(model: &mut Model, settings: &Settings, folder: Folder) -> Result<(), Error> {
+    run(&[MENDING, FINISHING], model, settings, folder).map(drop)
+}
+
+fn run(
+    stages: &'static [&'static [Pass]],
+    model: &mut Model,
+    settings: &Settings,
+    folder: Folder,
+) -> Result<Vec<Rewrite>, Error> {
     let names = rule_names();
     if let Some(unknown) = settings
         .disabled
@@ -187,9 +228,10 @@ pub fn compile(
     for graph in model.graphs_mut() {
         graph.verify().map_err(Error::Invalid)?;
         passes::clean_up(graph, folder);
-        for (index, pass) in PASSES.iter().enumerate() {
+        let mut passes = in_order(stages).peekable();
+        while let Some(pass) = passes.next() {
             pass.run(graph, &mut context);
-            if cfg!(debug_assertions) || index + 1 == PASSES.len() {
+            if cfg!(debug_assertions) || passes.peek().is_none() {
                 let pass = pass.name;
                 graph
                     .verify()
@@ -207,7 +249,7 @@ mod tests {
 
     #[test]
     fn passes_keep_their_stated_order() {
-        let position = |name| PASSES.iter().position(|pass| pass.name == name).unwrap();
+        let position = |name| in_order(PASSES).position(|pass| pass.name == name).unwrap();
         for &(first, second, reason) in ORDER {
             assert!(position(first) < position(second), "{reason}");
         }

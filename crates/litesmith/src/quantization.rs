@@ -1,0 +1,50 @@
+//! The quantizer's inputs and results, in the terms of the public API.
+
+use litesmith_ir::Model;
+use litesmith_quantize::{Observed, Report};
+use serde::Serialize;
+
+use crate::error::Result;
+use crate::{Error, ErrorKind, Options, explain};
+
+/// How closely an output of a quantized model follows the float model's.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Fidelity {
+    /// The key of the signature.
+    pub signature: String,
+    /// The name of the output.
+    pub output: String,
+    /// The ratio of signal to noise, in decibels.
+    pub sqnr_db: f64,
+    /// The same for each part, in order, if the output joins several tensors.
+    pub parts_sqnr_db: Vec<f64>,
+    /// How many samples it was measured on.
+    pub samples: usize,
+}
+
+impl Fidelity {
+    pub(crate) fn all_of(report: &Report) -> impl Iterator<Item = Self> {
+        report.fidelity.iter().map(|fidelity| Self {
+            signature: fidelity.signature.clone(),
+            output: fidelity.output.clone(),
+            sqnr_db: fidelity.whole,
+            parts_sqnr_db: fidelity.parts.clone(),
+            samples: fidelity.samples,
+        })
+    }
+}
+
+/// What the calibration data and the stored statistics say of a prepared model.
+pub(crate) fn observe(model: &Model, _: &Options) -> Result<Vec<Observed>> {
+    Ok(vec![Observed::default(); model.entries.len()])
+}
+
+pub(crate) fn explain(error: litesmith_quantize::Error) -> Error {
+    use litesmith_quantize::Error::*;
+    match error {
+        Run(cause) => explain::running(cause),
+        Request { message, help } => Error::new(ErrorKind::Options, message).with_help(help),
+        Internal(_) => Error::new(ErrorKind::Internal, error.to_string()),
+    }
+}

@@ -1,0 +1,27 @@
+//! Turns a float model into one that stores or computes in fewer bits.
+//!
+//! Internal to litesmith: any release may change this crate.
+
+mod aware;
+mod choice;
+mod error;
+mod grid;
+mod observed;
+mod pipeline;
+mod plan;
+mod recipe;
+mod report;
+mod request;
+mod rounding;
+mod weights;
+
+pub use choice::{Activations, Choice, Granularity, Weights};
+pub use error::{Error, Result};
+pub use grid::{Grid, Range};
+pub use observed::{Observed, Sample, Spread};
+pub use pipeline::{Quantized, quantize};
+pub use plan::Plan;
+pub use recipe::Recipe;
+pub use report::{Fidelity, Report};
+pub use request::{Effort, Request};
+pub use rounding::{Rounded, Scheme};
