@@ -46,5 +46,18 @@ pub const TABLE: usize = 1 << 24;
 /// The most detections that the engine reports for one image.
 pub const DETECTIONS: usize = 1 << 20;
 
+/// The most calibration samples that are kept for each signature, for the methods that run the
+/// model again. Ranges come from all samples.
+pub const KEPT_SAMPLES: usize = 256;
+
+/// The most bytes that those samples take, unless they are very few.
+pub const KEPT_BYTES: usize = 64 << 20;
+
+/// The most bytes of a run of calls that are kept. Later calls count towards the ranges only.
+pub const KEPT_RUN: usize = 4 << 20;
+
+/// The most bytes in a recipe file.
+pub const RECIPE: usize = 16 << 20;
+
 /// The most threads that the engine starts.
 pub const THREADS: usize = 256;

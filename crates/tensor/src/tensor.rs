@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -199,6 +200,25 @@ impl Tensor {
         };
         let dtype = self.dtype;
         Ok(Self { dtype, shape, data })
+    }
+
+    /// Some of the slices along axis 0. Numbers are not copied.
+    pub fn rows(&self, rows: Range<usize>) -> Result<Self> {
+        let mut shape = self.shape.clone();
+        let Some(first) = shape.first_mut().filter(|first| rows.end <= **first) else {
+            return Err(wrong_size(self.dtype, shape, rows.end, "rows"));
+        };
+        *first = rows.len();
+        let row: usize = shape[1..].iter().product();
+        let (start, end) = ((rows.end - rows.len()) * row, rows.end * row);
+        match &self.data {
+            Data::Strings(strings) => Self::from_strings(shape, strings[start..end].to_vec()),
+            Data::Packed(bytes) => {
+                let size = self.element_size()?;
+                let part = bytes.slice(start * size..end * size);
+                Self::from_storage(self.dtype, shape, part.unwrap_or_default())
+            }
+        }
     }
 
     /// `parts` joined along `axis`.

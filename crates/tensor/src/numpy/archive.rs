@@ -21,8 +21,7 @@ pub fn read_npz(file: &[u8]) -> Result<Vec<(String, Tensor)>, NumpyError> {
         let mut member = archive.by_index(index).map_err(damaged)?;
         let length = member.size();
         allowance = allowance.checked_sub(length).ok_or(NumpyError::TooLarge)?;
-        let name = String::from_utf8_lossy(member.name_raw());
-        let name = name.strip_suffix(SUFFIX).unwrap_or(&name).to_owned();
+        let name = array_name(member.name_raw());
         match read_member(&mut member, length) {
             Ok(tensor) => arrays.push((name, tensor)),
             Err(error) => return Err(NumpyError::Member(name, Box::new(error))),
@@ -45,7 +44,12 @@ fn read_member(member: &mut dyn Read, length: u64) -> Result<Tensor, NumpyError>
     array::decode(header, data.into())
 }
 
-fn damaged(error: impl Display) -> NumpyError {
+pub(super) fn array_name(member: &[u8]) -> String {
+    let name = String::from_utf8_lossy(member);
+    name.strip_suffix(SUFFIX).unwrap_or(&name).to_owned()
+}
+
+pub(super) fn damaged(error: impl Display) -> NumpyError {
     NumpyError::Archive(error.to_string())
 }
 

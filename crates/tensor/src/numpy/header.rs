@@ -71,6 +71,7 @@ impl Item {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Header {
     pub item: Item,
     pub big_endian: bool,

@@ -3,10 +3,12 @@
 mod archive;
 mod array;
 mod header;
+mod rows;
 
 pub use archive::{read_npz, write_npz};
 pub use array::{read_npy, write_npy};
 pub use header::MAGIC;
+pub use rows::Rows;
 
 use crate::TensorError;
 
@@ -46,6 +48,9 @@ pub enum NumpyError {
     /// The archive would unpack to more than [`limits::UNPACKED`](crate::limits::UNPACKED).
     #[error("the archive would unpack to more than {} GiB", crate::limits::UNPACKED >> 30)]
     TooLarge,
+    /// The system could not give the bytes, or they end early.
+    #[error("{0}")]
+    Read(String),
     /// One array of an archive is at fault.
     #[error("in array \"{0}\": {1}")]
     Member(String, Box<Self>),
