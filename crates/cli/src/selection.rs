@@ -24,6 +24,9 @@ pub struct Selection {
     /// Fix an input's shape; ? or -1 leaves a dimension dynamic, and NAME= is a scalar
     #[arg(long = "input-shape", value_name = "NAME=1,224,224,3", value_parser = input_shape)]
     input_shapes: Vec<InputShape>,
+    /// What will run the file: litert, xnnpack, gpu, qualcomm, edgetpu, micro, ethos-u or a file
+    #[arg(long, value_name = "TARGET")]
+    target: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -39,6 +42,7 @@ impl Selection {
         options = self.tags.iter().fold(options, Options::tag);
         options = self.cut_inputs.iter().fold(options, Options::input);
         options = self.cut_outputs.iter().fold(options, Options::output);
+        options = self.target.iter().fold(options, Options::target);
         for InputShape { name, sizes } in &self.input_shapes {
             options = options.input_shape(name, sizes.iter().copied());
         }

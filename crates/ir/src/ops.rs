@@ -145,6 +145,16 @@ impl Op {
         }
     }
 
+    /// What a file calls the operator: LiteRT's name for a builtin, or a custom operator's own.
+    pub fn file_name(&self) -> &str {
+        let spec = match self.inner().get::<Custom>() {
+            Some(custom) => return &custom.code,
+            None if self.is::<ResetState>() => ZerosLike::SPEC,
+            None => self.spec(),
+        };
+        spec.tflite.map_or(spec.name, |builtin| builtin.name)
+    }
+
     /// Whether this is a `T`.
     pub fn is<T: Operator>(&self) -> bool {
         self.get::<T>().is_some()

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use litesmith_ir::ops::{Custom, ResetState, ZerosLike};
-use litesmith_ir::{Dim, Graph, Model, Node, Op, Quantization, Symbol, Type, Value};
+use litesmith_ir::{Dim, Graph, Model, Node, Quantization, Symbol, Type, Value};
 use litesmith_tflite::INITIALIZER_CALL;
 use serde::Serialize;
 
@@ -61,15 +60,6 @@ pub(crate) fn nodes(model: &Model) -> impl Iterator<Item = (&Graph, Node)> {
     })
 }
 
-/// What a file calls an operator.
-pub(crate) fn name(op: &Op) -> String {
-    match op.inner().get::<Custom>() {
-        Some(custom) => custom.code.clone(),
-        None if op.is::<ResetState>() => Op::from(ZerosLike).to_string(),
-        None => op.to_string(),
-    }
-}
-
 /// The operators by name, and the tensors by type. A constant that is shared counts once.
 #[derive(Default)]
 pub(crate) struct Census {
@@ -95,7 +85,7 @@ impl Census {
             for &value in graph.results(node) {
                 census.group(graph.ty(value)).computed += 1;
             }
-            let usage = census.usage(name(graph.op(node)));
+            let usage = census.usage(graph.op(node).file_name().to_owned());
             usage.count += 1;
             usage.constant_bytes += constant_bytes;
             if model

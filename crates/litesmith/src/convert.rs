@@ -96,6 +96,7 @@ fn finish(mut model: Model, options: &Options) -> Result<Model> {
 fn settings(options: &Options) -> Settings {
     Settings {
         disabled: options.disabled.clone(),
+        target: options.load_target()?,
         ..Settings::default()
     }
 }

@@ -33,6 +33,7 @@ mod runner;
 mod signature;
 mod source;
 mod support;
+mod target;
 
 pub use array::{Array, Element, ElementType};
 pub use arrays::Arrays;

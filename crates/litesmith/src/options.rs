@@ -1,5 +1,7 @@
 //! What a caller can ask for.
 
+use std::path::PathBuf;
+
 use litesmith_engine::Kernels;
 use litesmith_ir::Selection;
 
@@ -15,6 +17,7 @@ use litesmith_ir::Selection;
 pub struct Options {
     pub(crate) selection: Selection,
     pub(crate) disabled: Vec<String>,
+    pub(crate) target: Option<PathBuf>,
     pub(crate) engine: litesmith_engine::Options,
     pub(crate) quantization: litesmith_quantize::Request,
 }
@@ -57,6 +60,13 @@ impl Options {
     ) -> Self {
         let shape = shape.into_iter().collect();
         self.selection.input_shapes.push((name.into(), shape));
+        self
+    }
+
+    /// Says what will run the file: `litert` (the default), `xnnpack`, `gpu`, `qualcomm`,
+    /// `edgetpu`, `micro`, `ethos-u`, or the path of a target file.
+    pub fn target(mut self, target: impl Into<PathBuf>) -> Self {
+        self.target = Some(target.into());
         self
     }
 

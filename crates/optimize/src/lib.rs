@@ -11,6 +11,7 @@ mod passes;
 mod pipeline;
 mod rewrite;
 mod rules;
+pub mod target;
 
 use litesmith_ir::{Located, Location};
 
@@ -25,6 +26,8 @@ pub struct Settings {
     pub most_rewrites: Option<usize>,
     /// Makes [`prepare`] leave `FakeQuant` whole, for a quantizer to read.
     pub keep_trained_ranges: bool,
+    /// What will run the file.
+    pub target: target::Target,
 }
 
 /// One application of an optimizing rule.

@@ -1,6 +1,7 @@
 //! Which version of an operator a file must ask for, and which runtimes have it.
 
 use std::fmt;
+use std::str::FromStr;
 
 use super::kernel::{Instance, types};
 use crate::{Graph, Node, Op, Quantization, Type};
@@ -20,6 +21,19 @@ impl Release {
             rest = tail;
         }
         Self(numbers)
+    }
+}
+
+/// From one to three numbers, as in `2.16` or `2.16.1`.
+impl FromStr for Release {
+    type Err = ();
+
+    fn from_str(name: &str) -> Result<Self, ()> {
+        let mut numbers = [0; 3];
+        for (place, part) in name.split('.').enumerate() {
+            *numbers.get_mut(place).ok_or(())? = part.parse().or(Err(()))?;
+        }
+        Ok(Self(numbers))
     }
 }
 

@@ -1,0 +1,5 @@
+//! Describes targets, and works out what a model needs to run on one.
+//!
+//! Internal to litesmith: any release may change this crate.
+
+pub mod target_file;
