@@ -78,7 +78,7 @@ pub(crate) fn prepare(source: &Source, options: &Options) -> Result<Model> {
         let mut model = source.read(selection)?;
         let settings = Settings {
             keep_trained_ranges: options.quantization.keeps_trained_ranges(&model),
-            ..settings(options)
+            ..settings(options)?
         };
         litesmith_optimize::prepare(&mut model, &settings, fold).map_err(explain::compiling)?;
         Ok(model)
@@ -89,16 +89,17 @@ pub(crate) fn prepare(source: &Source, options: &Options) -> Result<Model> {
 }
 
 fn finish(mut model: Model, options: &Options) -> Result<Model> {
-    litesmith_optimize::finish(&mut model, &settings(options), fold).map_err(explain::compiling)?;
+    litesmith_optimize::finish(&mut model, &settings(options)?, fold)
+        .map_err(explain::compiling)?;
     Ok(model)
 }
 
-fn settings(options: &Options) -> Settings {
-    Settings {
+fn settings(options: &Options) -> Result<Settings> {
+    Ok(Settings {
         disabled: options.disabled.clone(),
         target: options.load_target()?,
         ..Settings::default()
-    }
+    })
 }
 
 pub(crate) fn write(model: &Model, output: impl Write + Seek, path: &Path) -> Result<Written> {
