@@ -1,4 +1,4 @@
-"""Models of one operator, written with LiteRT's own schema, and run on both sides."""
+"""Models of one operator, written with LiteRT's own schema, and run in each runtime."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from tflite_micro import runtime
 
 Array = np.ndarray[Any, Any]
 
@@ -23,6 +24,7 @@ class Tensor:
     axis: int = 0
     constant: bool = False
     variable: bool = False
+    nibbles: bool = False
 
     @property
     def is_input(self) -> bool:
@@ -98,10 +100,21 @@ class Operator:
         self.write(path)
         return found
 
-    def in_litesmith(self, litesmith: Callable[..., object], path: Path) -> list[Array]:
+    def in_micro(self, path: Path) -> list[Array]:
+        """Runs TFLite Micro, which needs the results' shapes to be declared."""
+        self.write(path)
+        interpreter = runtime.Interpreter.from_file(str(path), arena_size=1 << 20)
+        for position, values in enumerate(self.inputs().values()):
+            interpreter.set_input(values, position)
+        interpreter.invoke()
+        return [interpreter.get_output(at) for at in range(len(self.results))]
+
+    def in_litesmith(
+        self, litesmith: Callable[..., object], path: Path, *flags: str
+    ) -> list[Array]:
         inputs, outputs = path.with_name("inputs.npz"), path.with_name("outputs.npz")
         np.savez(inputs, allow_pickle=False, **self.inputs())
-        litesmith("run", path, "--inputs", inputs, "-o", outputs)
+        litesmith("run", path, "--inputs", inputs, "-o", outputs, *flags)
         with np.load(outputs) as found:
             return [found[f"r{at}"] for at in range(len(self.results))]
 
@@ -109,7 +122,8 @@ class Operator:
 def _describe(name: str, tensor: Tensor, buffers: list[Any]) -> Any:
     described = schema.TensorT()
     described.name, described.shape = name, list(tensor.values.shape)
-    described.type = getattr(schema.TensorType, tensor.values.dtype.name.upper())
+    name = "INT4" if tensor.nibbles else tensor.values.dtype.name.upper()
+    described.type = getattr(schema.TensorType, name)
     described.isVariable, described.hasRank = tensor.variable, True
     if len(tensor.scale):
         grid = described.quantization = schema.QuantizationParametersT()
@@ -119,4 +133,7 @@ def _describe(name: str, tensor: Tensor, buffers: list[Any]) -> Any:
         described.buffer = len(buffers)
         buffers.append(schema.BufferT())
         buffers[-1].data = np.frombuffer(tensor.values.tobytes(), np.uint8)
+    if tensor.nibbles:
+        low, high = (buffers[-1].data & 15).reshape(-1, 2).T
+        buffers[-1].data = low | high << 4
     return described

@@ -1,6 +1,7 @@
 //! A model that is ready to be called.
 
 use litesmith_ir::{Dim, Model, Symbol, Type, Value};
+use litesmith_kernels::Rounding;
 use litesmith_tensor::Tensor;
 use rustc_hash::FxHashMap;
 
@@ -10,16 +11,6 @@ use crate::plan::Workspace;
 use crate::program::Program;
 use crate::resources::Resources;
 use crate::{Error, Timing};
-
-/// Whose integer arithmetic quantized operators follow.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Rounding {
-    /// LiteRT's reference kernels, whose FULLY_CONNECTED rescales in floating point.
-    #[default]
-    LiteRt,
-    /// TFLite Micro's FULLY_CONNECTED, which rescales in fixed point.
-    Micro,
-}
 
 /// Which kernels compute real numbers.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -15,7 +15,8 @@ mod resources;
 mod scaling;
 mod strings;
 
-pub use engine::{Engine, Kernels, Options, Rounding};
+pub use engine::{Engine, Kernels, Options};
 pub use error::{Cause, Error};
 pub use fold::fold;
+pub use litesmith_kernels::Rounding;
 pub use meter::{Timing, work};

@@ -9,7 +9,7 @@ pub(crate) mod generation;
 mod image;
 mod indexing;
 mod layout;
-mod matrix;
+pub(crate) mod matrix;
 mod normalization;
 mod padding;
 mod product;

@@ -42,7 +42,7 @@ impl Word {
     }
 
     /// `real` in Q`whole`. A short constant is a long one rounded again.
-    fn constant(self, real: f64, whole: i32) -> i64 {
+    pub fn constant(self, real: f64, whole: i32) -> i64 {
         shift_right(libm::ldexp(real, 31 - whole).round() as i64, 32 - self.0)
     }
 
@@ -69,7 +69,7 @@ impl Word {
     }
 
     /// `2 / (1 + x)` in Q2, for `x` in Q0 and not negative, by three steps of Newton's method.
-    fn twice_inverse(self, x: i64) -> i64 {
+    pub fn twice_inverse(self, x: i64) -> i64 {
         let half_sum = shift_right(x + self.one(), 1);
         let slope = self.multiply(half_sum, self.constant(-32.0 / 17.0, 2));
         (0..3).fold(self.constant(48.0 / 17.0, 2) + slope, |guess, _| {
@@ -179,10 +179,11 @@ impl Multiplier {
     }
 
     /// The product with a 64-bit integer, which uses 16 bits of the factor and is rounded once.
+    /// The runtimes keep its lowest 32 bits.
     pub fn apply_wide(self, x: i64) -> i64 {
         let shift = (15 - self.exponent).clamp(1, 62);
         let product = x.saturating_mul(self.short_significand());
-        Word::LONG.saturate(product.saturating_add(1 << (shift - 1)) >> shift)
+        i64::from((product.saturating_add(1 << (shift - 1)) >> shift) as i32)
     }
 }
 

@@ -18,6 +18,7 @@ mod window;
 
 pub use error::KernelError;
 pub use grid::{Grid, Operand, Target};
+pub use reference::quantized::Rounding;
 pub use view::{Buffer, View, ViewMut};
 pub use window::{Window, WindowAxis};
 

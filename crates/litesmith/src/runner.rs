@@ -36,7 +36,8 @@ impl Runner {
     fn new(source: &Source, options: &Options) -> Result<Self> {
         let model = source.read(&options.selection)?;
         Ok(Self {
-            engine: Engine::with_options(&model, &options.engine).map_err(explain::running)?,
+            engine: Engine::with_options(&model, &options.engine_options()?)
+                .map_err(explain::running)?,
             signatures: Signature::all_of(&model),
             files: source.files().map(Path::to_owned).collect(),
         })

@@ -7,6 +7,7 @@ use litesmith_kernels::reference::quantized::arithmetic;
 use litesmith_kernels::reference::{elementwise, scalar};
 use litesmith_tensor::{Complex64, DType, Tensor};
 
+use crate::Rounding;
 use crate::call::Call;
 use crate::error::Result;
 
@@ -23,12 +24,14 @@ pub(super) fn evaluate(op: &Binary, call: &Call) -> Result<Vec<Tensor>> {
             |kernel: &dyn Fn(&mut litesmith_kernels::Target) -> litesmith_kernels::Result| {
                 call.target(|output| Ok(kernel(output)?))
             };
+        // TFLite Micro has no kernel that only shifts.
+        let shifts = |allowed| allowed && call.rounding == Rounding::LiteRt;
         match op {
             Binary::Add(op) => {
-                return apply(&|to| arithmetic::add(operands, 1, op.pot_scale_int16, to));
+                return apply(&|to| arithmetic::add(operands, 1, shifts(op.pot_scale_int16), to));
             }
             Binary::Sub(op) => {
-                return apply(&|to| arithmetic::add(operands, -1, op.pot_scale_int16, to));
+                return apply(&|to| arithmetic::add(operands, -1, shifts(op.pot_scale_int16), to));
             }
             Binary::Mul(_) => return apply(&|to| arithmetic::multiply(operands, to)),
             Binary::Div(_) => return apply(&|to| arithmetic::divide(operands, to)),
@@ -50,7 +53,10 @@ pub(super) fn evaluate(op: &Binary, call: &Call) -> Result<Vec<Tensor>> {
         })
     };
     let integer = |integer| apply(None, Some(integer), None);
-    let compare = |accept: fn(Option<Ordering>) -> bool| match call.is_quantized(0) {
+    // LiteRT orders 16-bit integers as they are stored.
+    let by_value = call.tensor(0)?.dtype() != DType::I16
+        || matches!(op, Binary::Equal(_) | Binary::NotEqual(_));
+    let compare = |accept: fn(Option<Ordering>) -> bool| match call.is_quantized(0) && by_value {
         true => call.fill(|output| arithmetic::compare(accept, operands, output)),
         false => call.fill(|output| elementwise::compare(accept, left.view, right.view, output)),
     };

@@ -81,10 +81,7 @@ pub(super) fn evaluate(op: &Convolution, call: &Call) -> Result<Vec<Tensor>> {
         input,
         weights: &Argument { tensor, ..*filter },
         bias: call.optional(geometry.bias),
-        requantization: match input.tensor.dtype() {
-            DType::U8 => Requantization::FixedPointOfRoundedScale,
-            _ => Requantization::FixedPoint,
-        },
+        requantization: Requantization::FixedPoint,
         accumulator: match op {
             Convolution::Conv2d(op) => op.quantized_bias_type,
             Convolution::TransposeConv(op) => op.quantized_bias_type,

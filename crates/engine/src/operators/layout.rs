@@ -49,7 +49,8 @@ fn join(call: &Call, axis: i32) -> Result<Vec<Tensor>> {
                 shape.insert(axis, 1);
             }
             let tensor = match (part.scaling, outcome.scaling) {
-                (Some(from), Some(to)) if from != to => {
+                // Both runtimes copy 16-bit integers as they are.
+                (Some(from), Some(to)) if from != to && outcome.dtype.bits() == 8 => {
                     let rescaled = outcome.with_shape(shape.clone());
                     rescaled.make(|output| Ok(rescale(part.operand()?, output)?))?
                 }

@@ -39,24 +39,24 @@ fn rows(call: &Call) -> Result<usize> {
     Ok(call.outcome(0)?.shape.iter().rev().skip(1).product())
 }
 
+/// How a dense layer brings its sums to the result's scale.
+pub(crate) fn requantization(call: &Call) -> Result<Requantization> {
+    Ok(match call.rounding {
+        Rounding::LiteRt if call.tensor(1)?.dtype() != DType::I16 => Requantization::Float,
+        _ => Requantization::FixedPoint,
+    })
+}
+
 fn fully_connected(op: &FullyConnected, call: &Call) -> Result<Vec<Tensor>> {
     ensure!(
         op.weights_format == WeightsFormat::Default,
         "shuffled weights are not supported"
     );
-    let weights = call.argument(1)?;
-    let one_scale = weights
-        .scaling
-        .is_some_and(|scaling| scaling.scales.len() == 1);
     let weighted = Weighted {
         input: call.argument(0)?,
-        weights,
+        weights: call.argument(1)?,
         bias: call.optional(2),
-        requantization: match call.rounding {
-            Rounding::LiteRt => Requantization::Float,
-            Rounding::Micro if one_scale => Requantization::FixedPointOfRoundedScale,
-            Rounding::Micro => Requantization::FixedPoint,
-        },
+        requantization: requantization(call)?,
         accumulator: op.quantized_bias_type,
         range: dynamic_range(op.asymmetric_quantize_inputs),
         parts: rows(call)?,
@@ -88,7 +88,7 @@ fn batch_matmul(op: &BatchMatMul, call: &Call) -> Result<Vec<Tensor>> {
         input: &left,
         weights: &right,
         bias: None,
-        requantization: Requantization::FixedPointOfRoundedScale,
+        requantization: Requantization::FixedPoint,
         accumulator: DType::I64,
         range: dynamic_range(op.asymmetric_quantize_inputs),
         parts: rows(call)?,

@@ -14,7 +14,9 @@ pub(super) fn evaluate(op: &Normalization, call: &Call) -> Result<Vec<Tensor>> {
     let rank = call.shape(0)?.len();
     call.target(|output| {
         Ok(match (op, call.is_quantized(0)) {
-            (Normalization::Softmax(op), true) => quantized::softmax(input, op.beta, output),
+            (Normalization::Softmax(op), true) => {
+                quantized::softmax(input, op.beta, call.rounding, output)
+            }
             (Normalization::Softmax(op), false) => {
                 real::softmax(input.view, op.beta, &mut output.view)
             }

@@ -48,7 +48,8 @@ impl Weighted<'_> {
             (_, None) => direct(factors.weights.view),
             (Some(_), Some(_)) => {
                 let accumulator = bias.map_or(self.accumulator, Tensor::dtype);
-                let wide = self.input.tensor.dtype() == DType::I16 && accumulator != DType::I32;
+                let wide = self.weights.tensor.dtype() == DType::I16
+                    || self.input.tensor.dtype() == DType::I16 && accumulator != DType::I32;
                 call.target(|output| {
                     Ok(integer(
                         product,

@@ -3,12 +3,14 @@
 use litesmith_ir::fault;
 use litesmith_ir::ops::{Activation, Recurrent};
 use litesmith_kernels::reference::movement::broadcast;
+use litesmith_kernels::reference::quantized::micro_lstm;
 use litesmith_kernels::reference::quantized::recurrent::{self as integer, Intermediates};
 use litesmith_kernels::reference::recurrent::{self, Arithmetic, Gate, Lstm, Sequence, Svdf};
 use litesmith_kernels::{Operand, View};
-use litesmith_tensor::Tensor;
+use litesmith_tensor::{DType, Tensor};
 
 use super::product::dynamic_range;
+use crate::Rounding;
 use crate::call::{Call, Draft, Outcome, bounds};
 use crate::error::Result;
 
@@ -182,7 +184,12 @@ impl Layer<'_> {
         let mut output = self.output(at.input, call.shape(at.weights + 7)?.last())?;
         let (mut hidden, mut cell) = (resumed(call, at.states)?, resumed(call, at.states + 1)?);
         let (states, mut result) = ([hidden.target(), cell.target()], output.target());
-        if call.is_quantized(at.input) {
+        // LiteRT has no kernel for 16-bit inputs, and TFLite Micro none for the rarer features.
+        let in_micro = call.tensor(at.input)?.dtype() == DType::I16
+            || call.rounding == Rounding::Micro && micro_lstm::takes(&layer);
+        if call.is_quantized(at.input) && in_micro {
+            micro_lstm::lstm(&layer, sequence, states, &mut result)?;
+        } else if call.is_quantized(at.input) {
             integer::lstm(&layer, self.intermediates()?, sequence, states, &mut result)?;
         } else {
             let states = states.map(|state| state.view);

@@ -2,7 +2,7 @@
 
 use litesmith_ir::ops::Reduction;
 use litesmith_kernels::View;
-use litesmith_kernels::reference::quantized::arithmetic;
+use litesmith_kernels::reference::quantized::reduction as quantized;
 use litesmith_kernels::reference::reduction::Reduction::{Maximum, Mean, Minimum, Product, Sum};
 use litesmith_kernels::reference::reduction::{self, Scan};
 use litesmith_kernels::reference::search::{self, Extreme};
@@ -18,7 +18,7 @@ pub(super) fn evaluate(op: &Reduction, call: &Call) -> Result<Vec<Tensor>> {
     let reduce = |how| {
         let axes = call.axes(1)?;
         match call.is_quantized(0) {
-            true => call.target(|output| Ok(arithmetic::reduce(how, operand, &axes, output)?)),
+            true => call.target(|output| Ok(quantized::reduce(how, operand, &axes, output)?)),
             false => call.fill(|output| reduction::reduce(how, input, &axes, output)),
         }
     };
@@ -48,7 +48,22 @@ pub(super) fn evaluate(op: &Reduction, call: &Call) -> Result<Vec<Tensor>> {
                 exclusive: op.exclusive,
                 reverse: op.reverse,
             };
-            call.fill(|output| reduction::cumulative_sum(input, scan, output))
+            match call.is_quantized(0) {
+                true => call.target(|output| {
+                    Ok(quantized::cumulative_sum(
+                        operand,
+                        scan,
+                        call.rounding,
+                        output,
+                    )?)
+                }),
+                false => call.fill(|output| reduction::cumulative_sum(input, scan, output)),
+            }
+        }
+        Reduction::AddN(_) if call.is_quantized(0) => {
+            let terms = (0..call.arguments.len()).map(|position| call.operand(position));
+            let terms: Vec<_> = terms.collect::<Result<_>>()?;
+            call.target(|output| Ok(quantized::add_all(&terms, call.rounding, output)?))
         }
         Reduction::AddN(_) => {
             let mut sum = vec![call.tensor(0)?.clone()];

@@ -5,6 +5,7 @@ use litesmith_kernels::reference::quantized::activation;
 use litesmith_kernels::reference::{elementwise, scalar, search};
 use litesmith_tensor::{Complex64, Tensor};
 
+use crate::Rounding;
 use crate::call::Call;
 use crate::error::Result;
 
@@ -15,8 +16,9 @@ type Complex<'a> = Option<&'a dyn Fn(Complex64) -> Complex64>;
 pub(super) fn evaluate(op: &Unary, call: &Call) -> Result<Vec<Tensor>> {
     let apply = |real: Real, integer: Integer, complex: Complex| {
         let input = call.operand(0)?;
-        if call.is_quantized(0) {
-            return call.target(|output| Ok(quantized(op, real, input, output)?));
+        // LiteRT negates the stored integers, whatever they stand for.
+        if call.is_quantized(0) && !matches!(op, Unary::Neg(_)) {
+            return call.target(|output| Ok(quantized(op, real, input, call.rounding, output)?));
         }
         let function = elementwise::Unary {
             real: Some(real),
@@ -66,6 +68,10 @@ pub(super) fn evaluate(op: &Unary, call: &Call) -> Result<Vec<Tensor>> {
         Unary::Real(_) => apply(&|x| x, None, Some(&|z| z)),
         Unary::Imag(_) => apply(&|_| 0.0, None, Some(&|z| z.im.into())),
         Unary::Relu(_) => clamp([0.0, f32::INFINITY]),
+        Unary::Relu6(_) if call.is_quantized(0) => {
+            let input = call.operand(0)?;
+            call.target(|output| Ok(activation::relu6(input, call.rounding, output)?))
+        }
         Unary::Relu6(_) => clamp([0.0, 6.0]),
         Unary::ReluN1To1(_) => clamp([-1.0, 1.0]),
         Unary::Relu0To1(_) => clamp([0.0, 1.0]),
@@ -84,11 +90,12 @@ pub(super) fn evaluate(op: &Unary, call: &Call) -> Result<Vec<Tensor>> {
     }
 }
 
-/// LiteRT's own integer form of a function where it has one, and else a table of `real`.
+/// The runtime's own integer form of a function where it has one, and else a table of `real`.
 fn quantized(
     op: &Unary,
     real: Real,
     input: litesmith_kernels::Operand,
+    rounding: Rounding,
     output: &mut litesmith_kernels::Target,
 ) -> litesmith_kernels::Result {
     match op {
@@ -96,10 +103,14 @@ fn quantized(
         Unary::Sqrt(_) => activation::sqrt(input, output),
         Unary::Rsqrt(_) => activation::rsqrt(input, output),
         Unary::Log(_) => activation::log(input, output),
-        Unary::Tanh(_) => activation::tanh(input, output),
+        Unary::Tanh(_) => activation::tanh(input, rounding, output),
         Unary::LeakyRelu(op) => activation::leaky_relu(op.alpha, input, output),
-        Unary::Logistic(_) => activation::logistic(input, output),
-        Unary::HardSwish(_) => activation::hard_swish(input, output),
-        _ => activation::tabulated(real, input, output),
+        Unary::Logistic(_) => activation::logistic(input, rounding, output),
+        Unary::HardSwish(_) => activation::hard_swish(input, rounding, output),
+        Unary::Exp(_) => activation::tabulated(&f32::exp, input, output),
+        Unary::Elu(_) => activation::elu(input, rounding, output),
+        Unary::Gelu(op) if op.approximate => activation::approximate_gelu(input, output),
+        Unary::Gelu(_) => activation::gelu(input, output),
+        _ => activation::tabulated(&|x| real(x.into()) as f32, input, output),
     }
 }

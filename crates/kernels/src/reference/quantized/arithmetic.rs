@@ -1,4 +1,4 @@
-//! Functions of two quantized elements, and sums and products of many.
+//! Functions of two quantized elements.
 
 use std::cmp::Ordering;
 
@@ -6,7 +6,6 @@ use litesmith_tensor::DType;
 
 use crate::fixed_point::{Multiplier, Word, shift_right};
 use crate::reference::elementwise::{self, zip};
-use crate::reference::reduction::{self, Reduction};
 use crate::{Buffer, KernelError, Operand, Result, Target, ViewMut};
 
 fn combine(
@@ -94,10 +93,11 @@ pub fn divide(operands: [Operand; 2], output: &mut Target) -> Result {
         let headroom = ((a ^ (a >> 63)) as u32).leading_zeros().cast_signed() - 1;
         let quotient = Word::LONG.multiply(a << headroom, inverse.significand);
         let product = Word::LONG.multiply(quotient, ratio.significand);
-        Ok(shift_right(
-            product,
-            headroom - ratio.exponent - inverse.exponent,
-        ))
+        // Near zero the runtimes shift by more than a word. This is what x86-64 makes of that.
+        Ok(match headroom - ratio.exponent - inverse.exponent {
+            bits @ 0..32 => shift_right(product, bits),
+            bits => (product >> (bits & 31)) + i64::from(product >= 0),
+        })
     })
 }
 
@@ -127,41 +127,4 @@ pub fn compare(
         Ok(values)
     });
     elementwise::compare(accept, left?.view(), right?.view(), output)
-}
-
-/// Combines the elements along `axes`.
-pub fn reduce(reduction: Reduction, input: Operand, axes: &[usize], output: &mut Target) -> Result {
-    let (from, to) = (f64::from(input.scale()?), f64::from(output.scale()?));
-    let count = (input.view.len() / output.view.len().max(1)).max(1);
-    let mut ratio = Multiplier::new(from / to);
-    match reduction {
-        Reduction::Maximum | Reduction::Minimum => {
-            return reduction::reduce(reduction, input.view, axes, &mut output.view);
-        }
-        Reduction::Product => {
-            // Each factor is scaled as it comes, so that the product stays in 32 bits.
-            let step = Multiplier::new(from / to.powf(1.0 / count as f64));
-            let mut products = vec![None; output.view.len()];
-            let offsets = input.offsets()?;
-            reduction::for_each_term(input.view.shape, axes, products.len(), |from, to| {
-                let scaled = |product: i64| step.apply_wide(product.saturating_mul(offsets[from]));
-                products[to] = Some(products[to].map_or(offsets[from], scaled));
-            })?;
-            return output.store(products.iter().map(|x| step.apply_wide(x.unwrap_or(0))));
-        }
-        Reduction::Mean => {
-            let bits = count.ilog2().cast_signed().min(32).min(31 + ratio.exponent);
-            ratio.significand = (ratio.significand << bits) / count as i64;
-            ratio.exponent -= bits;
-        }
-        Reduction::Sum => {}
-    }
-    let mut sums = Buffer::zeros(DType::I64, output.view.shape)?;
-    reduction::reduce(
-        Reduction::Sum,
-        input.centred()?.view(),
-        axes,
-        &mut sums.view_mut(),
-    )?;
-    output.store(sums.view().cells().iter().map(|&sum| ratio.apply(sum)))
 }

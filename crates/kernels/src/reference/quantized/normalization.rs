@@ -2,6 +2,7 @@
 
 use litesmith_tensor::DType;
 
+use super::Rounding;
 use super::table::Table;
 use crate::error::fits;
 use crate::fixed_point::{Multiplier, Word, shift_right};
@@ -46,9 +47,9 @@ impl Exponents {
 }
 
 /// `exp(beta x) / Σ exp(beta x)`.
-pub fn softmax(input: Operand, beta: f32, output: &mut Target) -> Result {
+pub fn softmax(input: Operand, beta: f32, rounding: Rounding, output: &mut Target) -> Result {
     if input.view.dtype == DType::I16 {
-        return softmax_16(input, beta, output);
+        return softmax_16(input, beta, rounding, output);
     }
     let exponents = Exponents::new(input.scale()?, beta);
     let (bits, least) = (output.view.dtype.bits() as i32, *output.range()?.start());
@@ -62,11 +63,20 @@ pub fn softmax(input: Operand, beta: f32, output: &mut Target) -> Result {
 
 /// Looks up exponentials from -10 to 0, and the inverse of their sum once it is scaled to lie
 /// between 1 and 2.
-fn softmax_16(input: Operand, beta: f32, output: &mut Target) -> Result {
-    let (step, unit) = (1.0 / 65535.0, (2.0 / 65535.0, 0));
-    let exp = Table::new(&f64::exp, (10.0 * step, 32767), unit, |x| x);
-    let inverse = Table::new(&|x| (1.0 + x).recip(), (step, -32768), unit, |x| x);
-    let ratio = Multiplier::new(f64::from(input.scale()?) * f64::from(beta) / (10.0 * step));
+fn softmax_16(input: Operand, beta: f32, rounding: Rounding, output: &mut Target) -> Result {
+    let unit = (2.0 / 65535.0, 0);
+    let (exponents, fractions) = ((10.0 / 65535.0, 32767), (1.0 / 65535.0, -32768));
+    let (exp, inverse) = match rounding {
+        Rounding::LiteRt => (
+            Table::wide(&f64::exp, exponents, unit),
+            Table::wide(&|x| (1.0 + x).recip(), fractions, unit),
+        ),
+        Rounding::Micro => (
+            Table::narrow(&f32::exp, exponents, unit),
+            Table::narrow(&|x| (1.0 + x).recip(), fractions, unit),
+        ),
+    };
+    let ratio = Multiplier::new(f64::from(input.scale()?) * f64::from(beta) / exponents.0);
     by_row(input, output, &|row| {
         from_greatest(row, |difference| exp.at(ratio.apply(difference) + 32767));
         let sum = row.iter().sum::<i64>().max(1);
@@ -78,22 +88,51 @@ fn softmax_16(input: Operand, beta: f32, output: &mut Target) -> Result {
 }
 
 /// `x - ln Σ exp(x)`, in sixteenths below the greatest output.
-///
-/// The logarithm is exact, where LiteRT approximates it to about seven digits.
 pub fn log_softmax(input: Operand, output: &mut Target) -> Result {
     let exponents = Exponents::new(input.scale()?, 1.0);
     let (least, greatest) = output.range()?.into_inner();
+    let Exponents(ratio) = exponents;
+    let back = Multiplier::new(libm::ldexp(1.0, 31 - ratio.exponent) / ratio.significand as f64);
     by_row(input, output, &|row| {
         from_greatest(row, |difference| difference);
         let sum: i64 = row.iter().map(|&x| shift_right(exponents.exp(x), 12)).sum();
-        let logarithm = libm::ldexp(libm::ldexp(sum.max(1) as f64, -19).ln(), 26).round() as i64;
+        let logarithm = logarithm(sum.clamp(1, Word::LONG.one()));
+        // Less the logarithm, any smaller difference would not fit in Q5.
+        let cutoff = exponents
+            .cutoff()
+            .max(back.apply(logarithm - (1 << 31)) + 1);
         for x in row {
-            *x = match *x < exponents.cutoff() {
+            *x = match *x < cutoff {
                 true => least,
-                false => shift_right(exponents.0.apply(*x) - logarithm, 22) + greatest,
+                false => shift_right(ratio.apply(*x) - logarithm, 22) + greatest,
             };
         }
     })
+}
+
+/// The natural logarithm in Q5 of a positive `x` in Q12.
+///
+/// `x` is split into a power of √2 and a rest near `2^(-1/4)`, for which a rational function serves.
+fn logarithm(x: i64) -> i64 {
+    let word = Word::LONG;
+    let (times, constant) = (|a, b| word.multiply(a, b), |real| word.constant(real, 0));
+    let (root, half_root) = (2_f64.powf(0.25), constant(0.5_f64.sqrt()));
+    let headroom = |x: i64| (x as u32).leading_zeros().cast_signed() - 1;
+    let (first, second) = (headroom(x), headroom(times(x, half_root)));
+    let rest = word.shift(times(word.shift(x, first), half_root), 1);
+    let rest = rest.min(word.shift(x, second));
+    // The base-2 logarithm of the power, in quarters and then in Q6.
+    let power = i64::from((4 * (11 - first) + 1).max(4 * (12 - second) - 1)) << 23;
+
+    let centre = constant(root.recip());
+    let (mean, distance) = (shift_right(rest + centre, 1), 2 * (rest - centre));
+    let square = times(distance, distance);
+    let cubic = times(times(distance, square), constant(11.0 / 240.0 * root));
+    let series = constant(2.0 / root - root) + distance + times(constant(root / 20.0), square);
+    let denominator = times(mean, series) + times(constant(root / 4.0), distance);
+    let numerator = shift_right(times(distance, rest) + cubic, 6);
+    let fraction = times(numerator, word.shift(word.twice_inverse(denominator), 1));
+    word.shift(times(power, constant(std::f64::consts::LN_2)) + fraction, 1)
 }
 
 /// `x / ‖x‖`, in 128ths.

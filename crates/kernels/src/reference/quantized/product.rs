@@ -37,8 +37,6 @@ impl Factors<'_> {
 pub enum Requantization {
     /// By a fixed-point multiplier.
     FixedPoint,
-    /// The same, once the product of the two scales has been rounded to `f32`.
-    FixedPointOfRoundedScale,
     /// In `f64`, with ties away from zero.
     Float,
 }
@@ -64,10 +62,7 @@ pub fn integer(
         return output.saturate(sums.iter().copied());
     }
     let (from, to) = (factors.input.scale()?, f64::from(output.scale()?));
-    let ratio = |scale: f32| match requantization {
-        Requantization::FixedPointOfRoundedScale => f64::from(from * scale) / to,
-        _ => f64::from(from) * f64::from(scale) / to,
-    };
+    let ratio = |scale: f32| f64::from(from) * f64::from(scale) / to;
     let ratios = factors.weight_scales(output.view.view())?.map(ratio);
     let ratios = ratios.map(|ratio| (ratio, Multiplier::new(ratio)));
     let ratios: Vec<_> = ratios

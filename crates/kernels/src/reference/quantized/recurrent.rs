@@ -1,7 +1,7 @@
 //! Recurrent layers with 8-bit inputs and weights and a 16-bit state.
 
 use super::arithmetic::power_of_two;
-use crate::error::{fits, require};
+use crate::error::fits;
 use crate::fixed_point::{Multiplier, Word, shift_right};
 use crate::reference::matmul::{bias_values, dot};
 use crate::reference::recurrent::{Gate, Lstm, Sequence, Svdf};
@@ -21,6 +21,14 @@ impl Scaled {
         Ok(Self {
             weights: weights.offsets()?,
             ratio: Multiplier::new(weights.scale()? * from / to),
+        })
+    }
+
+    /// The same, with the factor computed in `f64`.
+    fn precise(weights: Operand, from: f32, to: &Target) -> Result<Self> {
+        Ok(Self {
+            weights: weights.offsets()?,
+            ratio: Multiplier::new(weights.ratio_to(to)? * f64::from(from)),
         })
     }
 
@@ -216,21 +224,23 @@ pub fn lstm(
     output.saturate(outputs)
 }
 
-/// Runs one step of an SVDF layer, from and into `state`. LiteRT applies no activation.
+/// Runs one step of an SVDF layer, from and into `state`. Neither runtime applies its activation.
 pub fn svdf(layer: Svdf, input: Operand, state: &mut Target, output: &mut Target) -> Result {
     let [filters, memory] = layer.sizes(input.view, state.view.view(), output.view.view())?;
-    require(
-        state.operand().affine()?.zero_point == 0,
-        "the state's zero point must be 0",
-    )?;
-    let features = Scaled::new(layer.features, input.scale()?, state.scale()?)?;
-    let time = Scaled::new(layer.time, state.scale()?, output.scale()?)?;
+    let features = Scaled::precise(layer.features, input.scale()?, state)?;
+    let time = Scaled::precise(layer.time, state.scale()?, output)?;
     let (units, span) = (filters / layer.rank, layer.rank * memory);
     let bias = bias_values::<i64>(layer.bias, units)?;
     let (inputs, mut history) = (input.offsets()?, state.operand().offsets()?);
     let newest = rows(&inputs, input.view.depth())
         .flat_map(|input| (0..filters).map(move |filter| (filter, input)));
-    let newest = newest.map(|(filter, input)| SHORT.saturate(features.product(filter, input, 0)));
+    // TFLite Micro, which also takes a state of bytes, adds the zero point after it saturates.
+    let (least, greatest) = state.range()?.into_inner();
+    let zero_point = state.operand().affine()?.zero_point;
+    let newest = newest.map(|(filter, input)| {
+        let stored = features.product(filter, input, 0).clamp(least, greatest) + zero_point;
+        (stored - least).rem_euclid(greatest - least + 1) + least - zero_point
+    });
     crate::reference::recurrent::remember(&mut history, memory, newest);
     let results = rows(&history, span).zip((0..units).cycle());
     output.store(results.map(|(history, unit)| time.product(unit, history, bias[unit])))?;

@@ -12,9 +12,21 @@ pub(super) struct Table(Vec<i64>);
 pub(super) type Steps = (f64, i64);
 
 impl Table {
-    /// Samples `function`, with `narrow` rounding each operation to the precision that LiteRT
-    /// uses. Each sample takes on half of the error that interpolation would make midway to the next.
-    pub fn new(
+    /// A table computed in `f32`.
+    pub fn narrow(function: &dyn Fn(f32) -> f32, input: Steps, output: Steps) -> Self {
+        let narrow = |x: f64| f64::from(x as f32);
+        let [input, output] = [input, output].map(|(step, zero)| (narrow(step), zero));
+        Self::new(&|x| function(x as f32).into(), input, output, narrow)
+    }
+
+    /// A table computed in `f64`.
+    pub fn wide(function: &dyn Fn(f64) -> f64, input: Steps, output: Steps) -> Self {
+        Self::new(function, input, output, |x| x)
+    }
+
+    /// Samples `function`, with `narrow` rounding each operation to the runtime's precision.
+    /// Each sample takes on half of the error that interpolation would make midway to the next.
+    fn new(
         function: &dyn Fn(f64) -> f64,
         input: Steps,
         output: Steps,
