@@ -65,7 +65,8 @@ pub(crate) fn compile(source: &Source, options: &Options) -> Result<Compiled> {
             float: _,
             quantized,
             report: found,
-        } = quantize(model, observed, request).map_err(quantization::explain)?;
+        } = quantize(model, observed, request, &options.load_target()?)
+            .map_err(quantization::explain)?;
         (model, report) = (quantized, Some(found));
     }
     let model = finish(model, options)?;

@@ -41,6 +41,12 @@ impl Range {
         self.union(Self::new(0.0, 0.0))
     }
 
+    /// The length that a grid for it covers.
+    pub fn span(self) -> f32 {
+        let Self { min, max } = self.with_zero();
+        max - min
+    }
+
     /// The greatest distance from 0.
     pub fn magnitude(self) -> f32 {
         let Self { min, max } = self.with_zero();
@@ -81,6 +87,53 @@ impl Grid {
             scale: scale as f32,
             zero_point,
         }
+    }
+
+    /// The finest grid that covers a finite range and has a zero point of 0.
+    pub fn symmetric(range: Range, dtype: DType) -> Self {
+        let Range { min, max } = Self::covering(range, DType::I16).range();
+        let scale = max.min(-min) / levels(dtype).1 as f32;
+        Self {
+            dtype,
+            scale,
+            zero_point: 0,
+        }
+    }
+
+    /// The grid that LiteRT demands of a kernel whose results have this range.
+    pub(crate) fn of_kernel(range: Range, dtype: DType) -> Self {
+        let (low, high) = levels(dtype);
+        let (scale, zero_point) = match dtype {
+            DType::I16 => (range.magnitude() / -low as f32, 0),
+            _ => {
+                let scale = range.span() / (high - low + 1) as f32;
+                (scale, high.min(low - (range.min / scale) as i64))
+            }
+        };
+        Self {
+            dtype,
+            scale,
+            zero_point,
+        }
+    }
+
+    /// The same levels in another type of the same width.
+    #[must_use]
+    pub fn stored_as(self, dtype: DType) -> Self {
+        let zero_point = self.zero_point - levels(self.dtype).0 + levels(dtype).0;
+        Self {
+            dtype,
+            zero_point,
+            ..self
+        }
+    }
+
+    /// The stored integer that is nearest to a real number.
+    pub fn level(self, real: f32) -> i64 {
+        let (low, high) = levels(self.dtype);
+        ((real / self.scale).round() as i64)
+            .saturating_add(self.zero_point)
+            .clamp(low, high)
     }
 
     /// The grid of a type that has one scale.

@@ -4,9 +4,15 @@
 
 mod aware;
 mod choice;
+mod draft;
 mod error;
+mod fidelity;
 mod grid;
+mod integer;
+mod joins;
+mod layer;
 mod observed;
+mod parallel;
 mod pipeline;
 mod plan;
 mod recipe;

@@ -89,6 +89,34 @@ impl Report for Converted {
             count => format!("{operators} in {count} signatures, which share their weights"),
         });
         write_counts(page, &summary.operators);
+        write_fidelity(page, summary);
         write_notices(page, &summary.notices);
     }
+}
+
+fn write_fidelity(page: &mut Page, summary: &Summary) {
+    if !summary.fidelity.is_empty() {
+        page.heading("signal to noise, against the float model");
+    }
+    page.table(summary.fidelity.iter().map(|fidelity| {
+        let name = match summary.signatures.len() {
+            1 => fidelity.output.clone(),
+            _ => format!("{} of {}", fidelity.output, fidelity.signature),
+        };
+        let parts = Vec::from_iter(
+            fidelity
+                .parts_sqnr_db
+                .iter()
+                .map(|part| format!("{part:.1}")),
+        );
+        let parts =
+            (!parts.is_empty()).then(|| format!("its joined parts: {} dB", parts.join(", ")));
+        let samples = format!("on {}", counted(fidelity.samples, "sample"));
+        [
+            name,
+            format!("{:.1} dB", fidelity.sqnr_db),
+            samples,
+            parts.unwrap_or_default(),
+        ]
+    }));
 }
