@@ -1,8 +1,10 @@
 //! The rounding of quantization-aware training, in float arithmetic.
 
-use litesmith_ir::ops::FakeQuant;
-use litesmith_ir::{Builder, Result, Value, ensure};
+use litesmith_ir::ops::{FakeQuant, Snap, Snapping};
+use litesmith_ir::{Builder, Result, Value, ensure, resolve_axis};
+use litesmith_tensor::Tensor;
 
+use crate::along_axis;
 use crate::elementary::round_half_up;
 
 /// Rounds to the levels that `op` has between `min` and `max`, which broadcast and stand in for
@@ -34,4 +36,28 @@ pub fn fake_quant(
         round_half_up(b, b.sub(above_low, b.sub(zero, first)?)?)?,
         step,
     )
+}
+
+/// Rounds to the levels of `op`, in the same steps as [`Snap::apply`].
+pub fn snap(b: &Builder, input: Value, op: &Snap) -> Result<Value> {
+    let spread = |numbers: Vec<f32>| match numbers[..] {
+        [only] => Ok(b.constant(Tensor::scalar(only))),
+        _ => {
+            let axis = resolve_axis(op.axis, b.rank(input))?;
+            along_axis(b, b.constant(Tensor::vector(numbers)), input, axis)
+        }
+    };
+    let counts = |levels: &[i32]| spread(levels.iter().map(|&level| level as f32).collect());
+    let (step, density) = (spread(op.steps.clone())?, spread(op.densities.clone())?);
+    let (lowest, highest) = (counts(&op.lowest)?, counts(&op.highest)?);
+    let low = b.mul(lowest, step)?;
+    let inside = b.clamp(input, low, b.mul(highest, step)?)?;
+    let level = match op.snapping {
+        Snapping::HalfEven => b.round(b.mul(inside, density)?)?,
+        Snapping::HalfUp => round_half_up(b, b.mul(inside, density)?)?,
+        Snapping::FromLowest => {
+            round_half_up(b, b.add(b.mul(b.sub(inside, low)?, density)?, lowest)?)?
+        }
+    };
+    b.mul(level, step)
 }

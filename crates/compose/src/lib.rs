@@ -38,7 +38,7 @@ pub use convolution::{convolution, depthwise_filter, transposed_convolution};
 pub use detection::{Detections, decode_boxes};
 pub use einsum::einsum;
 pub use erf::{erf, erfc, polynomial};
-pub use fake_quant::fake_quant;
+pub use fake_quant::{fake_quant, snap};
 pub use incomplete::{incomplete_beta, incomplete_gamma};
 pub use iteration::Scan;
 pub use normalization::{BatchNorm, along_axis};

@@ -121,6 +121,7 @@ pub struct Graph {
     port_names: Vec<String>,
     default_sizes: FxHashMap<Symbol, usize>,
     sparse_forms: FxHashMap<Value, Arc<Sparsity>>,
+    trained_steps: Vec<f32>,
 }
 
 impl Graph {
@@ -244,6 +245,12 @@ impl Graph {
     /// The compressed form of a constant, if it is to be stored in one.
     pub fn sparsity(&self, value: Value) -> Option<&Sparsity> {
         self.sparse_forms.get(&value).map(|sparsity| &**sparsity)
+    }
+
+    /// The steps of the levels that training rounded any of the constants to, in no order. Rules
+    /// may since have moved, joined or scaled those constants.
+    pub fn trained_steps(&self) -> &[f32] {
+        &self.trained_steps
     }
 
     /// A number above every value's index.

@@ -8,6 +8,7 @@ mod declare;
 mod attribute;
 mod dtype_code;
 mod kernel;
+mod levels;
 mod spec;
 mod version;
 
@@ -37,6 +38,7 @@ use std::fmt;
 pub use attribute::*;
 pub use dtype_code::{coded_dtype, dtype_code};
 pub use kernel::{Kernel, Misfit};
+pub use levels::Levels;
 pub use spec::*;
 pub use version::{Release, Version};
 pub use window::Window;

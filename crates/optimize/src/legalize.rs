@@ -15,7 +15,7 @@ mod types;
 use crate::rule::Rule;
 
 pub(crate) use composites::RULES as COMPOSITES;
-pub(crate) use fake_quant::RULES as FAKE_QUANT;
+pub(crate) use fake_quant::{ON_WEIGHTS as SNAP_WEIGHTS, RULES as FAKE_QUANT};
 
 /// Rules that fit each builtin to the types, ranks and operands that its kernel takes. Those
 /// that are exact come before those that may lose precision.

@@ -43,6 +43,7 @@ const fn function(name: &'static str, function: fn(&mut Graph)) -> Pass {
 }
 
 const UNQUANTIZE: Pass = legalize("unquantize", &[legalize::FAKE_QUANT]);
+const SNAP: Pass = legalize("snap", &[legalize::SNAP_WEIGHTS]);
 const LEGALIZE: Pass = legalize("legalize", legalize::KERNELS);
 
 /// What comes before quantizing.
@@ -103,7 +104,15 @@ const FINISHING: &[Pass] = &[
 ];
 
 /// The passes of a model that stays in float.
-const PASSES: &[&[Pass]] = &[&[UNQUANTIZE], OPTIMIZING, FINISHING];
+const PASSES: &[&[Pass]] = &[&[SNAP, UNQUANTIZE], OPTIMIZING, FINISHING];
+
+/// Rules that would give a layer a result for which training found no range.
+const UNTRAINED: [&str; 4] = [
+    "merge-sibling-convolutions",
+    "pointwise-before-enlarging",
+    "pointwise-before-pool",
+    "pool-before-pointwise",
+];
 
 fn in_order(stages: &'static [&'static [Pass]]) -> impl Iterator<Item = &'static Pass> {
     stages.iter().copied().flatten()
@@ -112,10 +121,11 @@ fn in_order(stages: &'static [&'static [Pass]]) -> impl Iterator<Item = &'static
 /// Which pass must run before which, and why.
 #[cfg(test)]
 const ORDER: &[(&str, &str, &str)] = &[
+    ("snap", "recognize", "rounded weights must be constants"),
     (
+        "snap",
         "unquantize",
-        "recognize",
-        "rounded weights must be constants",
+        "the arithmetic would forget the steps",
     ),
     (
         "recognize",
@@ -196,13 +206,14 @@ pub fn compile(
 }
 
 /// Runs the passes that come before quantizing. They leave only LiteRT's operators, and
-/// `FakeQuant` if [`Settings::keep_trained_ranges`] is set.
+/// `Snap` if [`Settings::keep_trained_ranges`] is set.
 pub fn prepare(model: &mut Model, settings: &Settings, folder: Folder) -> Result<(), Error> {
-    let stages: &[&[Pass]] = match settings.keep_trained_ranges {
-        true => &[OPTIMIZING],
-        false => &[&[UNQUANTIZE], OPTIMIZING],
-    };
-    run(stages, model, settings, folder).map(drop)
+    if !settings.keep_trained_ranges {
+        return run(&[&[SNAP, UNQUANTIZE], OPTIMIZING], model, settings, folder).map(drop);
+    }
+    let mut settings = settings.clone();
+    settings.disabled.extend(UNTRAINED.map(String::from));
+    run(&[&[SNAP], OPTIMIZING], model, &settings, folder).map(drop)
 }
 
 /// Runs the passes that follow [`prepare`] and a quantizer.

@@ -16,9 +16,11 @@ mod parallel;
 mod pipeline;
 mod plan;
 mod recipe;
+mod recurrent;
 mod report;
 mod request;
 mod rounding;
+mod sparse;
 mod weights;
 
 pub use choice::{Activations, Choice, Granularity, Weights};

@@ -10,7 +10,7 @@ use litesmith_tensor::DType;
 
 use crate::draft::Draft;
 use crate::fidelity::{Reference, Runner};
-use crate::{Error, Observed, Plan, Report, Request, Result, aware, integer};
+use crate::{Error, Observed, Plan, Report, Request, Result, aware, integer, sparse};
 
 /// A model before and after quantizing.
 #[derive(Debug, Clone)]
@@ -50,7 +50,7 @@ pub fn quantize(
     let threads = NonZeroUsize::new(request.threads)
         .or_else(cores)
         .map_or(1, NonZeroUsize::get);
-    let quantized = stage("rewrite", || draft.build())?;
+    let mut quantized = stage("rewrite", || draft.build())?;
     let mut report = Report::default();
     for (entry, samples) in samples
         .iter()
@@ -67,6 +67,9 @@ pub fn quantize(
             .fidelity
             .extend(reference.compare(&quantized)?.fidelity());
     }
+    if request.sparse {
+        stage("sparse", || sparse::store(&mut quantized))?;
+    }
     Ok(Quantized {
         float,
         quantized,
@@ -78,6 +81,7 @@ pub fn quantize(
 fn prepare(entry: &mut Entry, plan: &mut Plan, request: &Request, target: &Target) -> Result<()> {
     let graph = &mut entry.graph;
     (plan.input_type, plan.output_type) = (request.input_type, request.output_type);
+    plan.effort = request.effort;
     for (name, range) in &request.input_ranges {
         let position = entry.inputs.iter().position(|input| input == name);
         plan.given

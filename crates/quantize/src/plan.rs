@@ -6,7 +6,7 @@ use litesmith_ir::{Graph, Node, Notice, Value};
 use litesmith_tensor::DType;
 use rustc_hash::FxHashMap;
 
-use crate::{Choice, Error, Grid, Range, Recipe, Result, Rounded, Scheme, Spread};
+use crate::{Choice, Effort, Error, Grid, Range, Recipe, Result, Rounded, Scheme, Spread};
 
 /// Everything that is decided about a float graph before it is rewritten. Handles stay valid in a
 /// clone of the graph, so one plan can be tried, changed and tried again.
@@ -17,6 +17,8 @@ pub struct Plan {
     /// What each float tensor holds. An operator with a tensor that has neither this nor a grid
     /// stays in float.
     pub spreads: FxHashMap<Value, Spread>,
+    /// How hard to look for good scales and levels of weights, where no samples help.
+    pub effort: Effort,
     /// Levels that are given, as by training, and that nothing may tune.
     pub grids: FxHashMap<Value, Grid>,
     /// Float constants whose integers are decided, by training or by compensated rounding.

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use half::f16;
+use half::{bf16, f16};
 use litesmith_ir::{Graph, Quantization, Value};
-use litesmith_tensor::{DType, Storage, Tensor};
+use litesmith_tensor::{DType, Storage, Tensor, TensorError};
 
 use crate::grid::levels;
 use crate::{Granularity, Range, Result};
@@ -62,7 +62,8 @@ impl Scheme {
     /// The nearest scale that a file can hold and a kernel can divide by.
     pub(crate) fn storable(self, scale: f32) -> f32 {
         match self.granularity {
-            Granularity::Block(_) => f16::from_f32(scale)
+            // A file holds a float16, which XNNPACK cuts down to a bfloat16.
+            Granularity::Block(_) => f16::from_f32(bf16::from_f32(scale).to_f32())
                 .clamp(f16::MIN_POSITIVE_SUBNORMAL, f16::MAX)
                 .to_f32(),
             _ => scale.max(1e-12),
@@ -127,6 +128,11 @@ impl Rounded {
 
     /// A quantized constant of a graph.
     pub fn add_to(&self, graph: &mut Graph) -> Result<Value> {
+        Ok(graph.add_quantized(self.packed()?.into(), Some(Arc::new(self.quantization()?))))
+    }
+
+    /// The levels as a file holds them.
+    pub(crate) fn packed(&self) -> Result<Tensor, TensorError> {
         let bytes: Vec<u8> = match self.scheme.dtype {
             DType::I4 => {
                 let nibbles = |pair: &[i8]| {
@@ -137,11 +143,10 @@ impl Rounded {
             }
             _ => self.levels.iter().map(|&level| level as u8).collect(),
         };
-        let tensor = Tensor::from_storage(self.scheme.dtype, &*self.shape, Storage::from(bytes))?;
-        Ok(graph.add_quantized(tensor.into(), Some(Arc::new(self.quantization()?))))
+        Tensor::from_storage(self.scheme.dtype, &*self.shape, Storage::from(bytes))
     }
 
-    fn quantization(&self) -> Result<Quantization> {
+    pub(crate) fn quantization(&self) -> Result<Quantization> {
         Ok(match self.scheme.granularity {
             Granularity::Block(size) => {
                 let mut shape = self.shape.clone();

@@ -4,6 +4,7 @@ mod pieces;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::panic::RefUnwindSafe;
 use std::sync::{Arc, OnceLock};
 
 use xxhash_rust::xxh3::Xxh3;
@@ -44,13 +45,19 @@ enum Source {
     Permuted(Constant, Vec<usize>),
     Scaled(Constant, usize, Arc<[f32]>),
     Joined(Vec<Constant>, usize),
+    /// With the digest that stands for the function.
+    Derived(Constant, u128, Arc<Derivation>),
 }
+
+type Derivation = dyn Fn(&Tensor) -> Result<Tensor> + Send + Sync + RefUnwindSafe;
 
 impl Source {
     fn parts(&self) -> &[Constant] {
         match self {
             Self::Stored(_) | Self::Splat(_) => &[],
-            Self::Permuted(part, _) | Self::Scaled(part, ..) => std::slice::from_ref(part),
+            Self::Permuted(part, _) | Self::Scaled(part, ..) | Self::Derived(part, ..) => {
+                std::slice::from_ref(part)
+            }
             Self::Joined(parts, _) => parts,
         }
     }
@@ -79,11 +86,14 @@ impl Constant {
         if dtype.size().is_none() && dtype != DType::String {
             return Err(wrong_type("whole-byte", dtype));
         }
-        let constant = Self::from_source(dtype, shape, source);
-        if constant.len() <= EAGER_ELEMENTS || constant.0.depth > DEFERRED_DEPTH {
-            return Ok(constant.tensor().into());
+        Ok(Self::from_source(dtype, shape, source).computed_if_small())
+    }
+
+    fn computed_if_small(self) -> Self {
+        match self.len() <= EAGER_ELEMENTS || self.0.depth > DEFERRED_DEPTH {
+            true => self.tensor().into(),
+            false => self,
         }
-        Ok(constant)
     }
 
     /// The one element of `element`, repeated to fill `shape`.
@@ -147,6 +157,21 @@ impl Constant {
         Self::deferred(dtype, shape, Source::Joined(parts.to_vec(), axis))
     }
 
+    /// What `derive` makes of the elements. It must always give this type and this many elements,
+    /// and `key` must differ between any two functions that do.
+    pub fn derived(
+        &self,
+        dtype: DType,
+        shape: impl Into<Vec<usize>>,
+        key: impl Hash,
+        derive: impl Fn(&Tensor) -> Result<Tensor> + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Self {
+        let mut state = Xxh3::new();
+        key.hash(&mut state);
+        let source = Source::Derived(self.clone(), state.digest128(), Arc::new(derive));
+        Self::from_source(dtype, shape.into(), source).computed_if_small()
+    }
+
     /// The type of the elements.
     pub fn dtype(&self) -> DType {
         self.0.dtype
@@ -193,6 +218,7 @@ impl Constant {
             Source::Splat(element) => element.repeated(self.shape()),
             Source::Permuted(part, order) => part.tensor().permuted(order),
             Source::Scaled(..) => self.floats().map(Tensor::vector),
+            Source::Derived(part, _, derive) => derive(&part.tensor()),
             Source::Joined(parts, axis) => {
                 Tensor::concatenate(&parts.iter().map(Self::tensor).collect::<Vec<_>>(), *axis)
             }
@@ -250,6 +276,7 @@ impl Constant {
                     (axis, bytemuck::cast_slice::<f32, u8>(factors)).hash(&mut state);
                 }
                 Source::Joined(_, axis) => axis.hash(&mut state),
+                Source::Derived(_, key, _) => key.hash(&mut state),
             }
             Fingerprint(state.digest128())
         })

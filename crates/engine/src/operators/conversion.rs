@@ -29,6 +29,7 @@ pub(super) fn evaluate(op: &Conversion, call: &Call) -> Result<Vec<Tensor>> {
         }
         Conversion::Quantize(_) => call.target(|output| Ok(conversion::quantize(input, output)?)),
         Conversion::Dequantize(_) => call.fill(|output| conversion::dequantize(input, output)),
+        Conversion::Snap(op) => Ok(vec![op.apply(call.tensor(0)?)?]),
         Conversion::FakeQuant(op) => {
             ensure!(
                 (2..=16).contains(&op.num_bits),

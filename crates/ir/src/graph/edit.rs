@@ -20,6 +20,7 @@ impl Default for Graph {
             port_names: Vec::new(),
             default_sizes: Default::default(),
             sparse_forms: Default::default(),
+            trained_steps: Vec::new(),
         };
         graph.add_value(Type::fixed(DType::F32, &[]), Origin::Absent);
         graph.add_region();
@@ -256,6 +257,11 @@ impl Graph {
     /// Records the compressed form of a constant.
     pub fn set_sparsity(&mut self, value: Value, sparsity: Sparsity) {
         self.sparse_forms.insert(value, sparsity.into());
+    }
+
+    /// Adds to [`Graph::trained_steps`].
+    pub fn note_trained_steps(&mut self, steps: &[f32]) {
+        self.trained_steps.extend(steps);
     }
 
     /// Names a value, unless it has a name.

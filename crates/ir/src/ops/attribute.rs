@@ -107,6 +107,16 @@ choices! {
         Symmetric "SYMMETRIC",
     }
 
+    /// How a number is rounded to a level. The ways differ at a tie, and a last bit away from one.
+    Snapping {
+        /// To the nearest, and a tie to the even one.
+        HalfEven "HALF_EVEN",
+        /// By adding a half and rounding down.
+        HalfUp "HALF_UP",
+        /// The same, but measured from the lowest level, as `FakeQuant` does.
+        FromLowest "FROM_LOWEST",
+    }
+
     /// How a dense layer's weights are laid out.
     WeightsFormat {
         /// Row-major.

@@ -84,6 +84,23 @@ operators! {
         versions: [1 "1.5"],
     }
 
+    /// Rounds floats to trained levels: whole multiples of a step, from a lowest to a highest.
+    Snap(input) {
+        attributes {
+            /// The axis that the lists run along, unless they have one element each.
+            axis: i32,
+            steps: Vec<f32>,
+            /// The reciprocal of each step, as the source rounds it.
+            densities: Vec<f32>,
+            /// In steps from zero, which is always a level.
+            lowest: Vec<i32>,
+            highest: Vec<i32>,
+            snapping: Snapping,
+        }
+        infer: snap,
+        quantize: Quantizing::Boundary,
+    }
+
     /// The dense form of a sparse constant.
     Densify(input) {
         infer: unchanged,
@@ -104,6 +121,18 @@ fn bitcast(op: &Bitcast, x: &Inference) -> Result<Vec<Type>> {
         unify(&dims.pop().unwrap_or(Dim::new(1)), &(to / from).into())?;
     }
     Ok(vec![Type::new(op.to, dims)])
+}
+
+fn snap(op: &Snap, x: &Inference) -> Result<Vec<Type>> {
+    let count = op.steps.len();
+    let lengths = [op.densities.len(), op.lowest.len(), op.highest.len()];
+    ensure!(lengths == [count; 3], "its lists differ in length");
+    ensure!(x.ty(0).dtype == DType::F32, "it takes float32");
+    if count != 1 {
+        let axis = resolve_axis(op.axis, x.dims(0).len())?;
+        unify(&x.dims(0)[axis], &count.into())?;
+    }
+    unchanged(op, x)
 }
 
 const CASTS: u64 = BYTES & !(U64 | C128 | QUANTIZED);

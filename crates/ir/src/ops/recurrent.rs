@@ -54,7 +54,7 @@ operators! {
         ],
     }
 
-    /// Sets a state tensor to zeros. A file holds it as a ZEROS_LIKE that writes the tensor.
+    /// Sets a state tensor to zeros. A file holds it as a ZEROS_LIKE or QUANTIZE that writes it.
     ResetState(state: State) {
         infer: |_, _| Ok(Vec::new()),
         effect: Effect::Writes,

@@ -1,29 +1,74 @@
-//! Expands the rounding of quantization-aware training, where the model stays in float.
+//! The rounding of quantization-aware training: done on weights, and expanded where a model stays
+//! in float.
 
-use litesmith_compose::fake_quant;
+use litesmith_compose::{fake_quant, snap};
 use litesmith_ir::Node;
-use litesmith_ir::ops::FakeQuant;
+#[cfg(test)]
+use litesmith_ir::ops::Snapping;
+use litesmith_ir::ops::{FakeQuant, Snap};
 
 use crate::matcher::Matcher;
 use crate::rule::{Patch, Rule};
 
-pub(crate) const RULES: &[Rule] = &[Rule {
-    name: "expand-fake-quant",
-    rewrite: expand_fake_quant,
+pub(crate) const RULES: &[Rule] = &[
+    Rule {
+        name: "expand-fake-quant",
+        rewrite: expand_fake_quant,
+        #[cfg(test)]
+        matches: &[
+            |e| e.op(levels(-1.3, 2.1, false), [e.input(&[-1, 40])]),
+            |e| e.op(levels(0.2, 0.9, true), [e.input(&[40])]),
+            |e| {
+                e.mul(
+                    e.input(&[9]),
+                    e.op(levels(-1.0, 0.8, true), [e.weights(&[9])])?,
+                )
+            },
+        ],
+        #[cfg(test)]
+        leaves: &[|e| e.round(e.input(&[4]))],
+    },
+    Rule {
+        name: "expand-snap",
+        rewrite: expand_snap,
+        #[cfg(test)]
+        matches: &[
+            |e| e.op(by_channel(Snapping::FromLowest), [e.input(&[-1, 2, 20])]),
+            |e| e.op(by_channel(Snapping::HalfEven), [e.input(&[20, 2])]),
+            |e| e.op(by_channel(Snapping::HalfUp), [e.input(&[20, 2])]),
+        ],
+        #[cfg(test)]
+        leaves: &[|e| e.round(e.input(&[4]))],
+    },
+];
+
+pub(crate) const ON_WEIGHTS: &[Rule] = &[Rule {
+    name: "snap-weights",
+    rewrite: snap_weights,
     #[cfg(test)]
     matches: &[
-        |e| e.op(levels(-1.3, 2.1, false), [e.input(&[-1, 40])]),
-        |e| e.op(levels(0.2, 0.9, true), [e.input(&[40])]),
         |e| {
             e.mul(
                 e.input(&[9]),
                 e.op(levels(-1.0, 0.8, true), [e.weights(&[9])])?,
             )
         },
+        |e| {
+            e.mul(
+                e.input(&[2]),
+                e.op(by_channel(Snapping::HalfEven), [e.weights(&[9, 2])])?,
+            )
+        },
     ],
     #[cfg(test)]
-    leaves: &[|e| e.round(e.input(&[4]))],
+    leaves: &[|e| e.op(levels(-1.0, 0.8, true), [e.input(&[9])])],
 }];
+
+#[cfg(test)]
+fn by_channel(snapping: Snapping) -> Snap {
+    let ranges = [levels(-1.0, 0.5, true), levels(-0.2, 2.0, false)];
+    Snap::new(1, &ranges.map(|op| op.levels().unwrap()), snapping)
+}
 
 #[cfg(test)]
 fn levels(min: f32, max: f32, narrow_range: bool) -> FakeQuant {
@@ -47,5 +92,22 @@ fn expand_fake_quant(g: Matcher, node: Node) -> Option<Patch> {
             b.scalar(floats, op.max.into())?,
         ];
         b.cast(fake_quant(b, b.cast(x, floats)?, ends, &op)?, dtype)
+    })
+}
+
+fn expand_snap(g: Matcher, node: Node) -> Option<Patch> {
+    let (op, x) = (g.get::<Snap>(node)?.clone(), g.operands(node)[0]);
+    Patch::new(move |b| snap(b, x, &op))
+}
+
+/// Rounded weights are plain constants, which every rule can transpose, join and scale. They stay
+/// whole multiples of a step in each output channel, and a quantizer finds that step again.
+fn snap_weights(g: Matcher, node: Node) -> Option<Patch> {
+    let op = Snap::of(g.op(node))?;
+    let weights = g.floats(g.operands(node)[0])?.clone();
+    Patch::new(move |b| {
+        b.graph_mut().note_trained_steps(&op.steps);
+        let (key, round) = (format!("{op:?}"), move |weights: &_| op.apply(weights));
+        Ok(b.constant(weights.derived(weights.dtype(), weights.shape(), key, round)))
     })
 }

@@ -1,7 +1,8 @@
 //! Folds constants, merges common subexpressions and removes dead code.
 
-use litesmith_ir::ops::{Effect, Generation};
+use litesmith_ir::ops::{Cast, Effect, Generation};
 use litesmith_ir::{Builder, Folder, Graph, Node, Op, Region, Value};
+use litesmith_tensor::DType;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -79,7 +80,9 @@ pub(crate) fn fold_constants(graph: &mut Graph, node: Node, folder: Folder) -> b
     );
     let quantized = |&value: &Value| graph.ty(value).is_quantized();
     let known = reads_only_sizes || graph.operands(node).iter().all(constant);
-    if !known || graph.results(node).iter().any(quantized) {
+    // CAST is to bfloat16 weights what DEQUANTIZE is to float16 ones.
+    let widens = graph.op(node).is::<Cast>() && graph.dtype(graph.operands(node)[0]) == DType::BF16;
+    if !known || widens || graph.results(node).iter().any(quantized) {
         return false;
     }
     let (op, operands) = (graph.op(node).clone(), graph.operands(node).to_vec());

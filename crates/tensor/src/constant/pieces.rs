@@ -62,7 +62,7 @@ impl Source {
     /// The shape that a transform gives.
     fn shape(&self) -> Option<Vec<usize>> {
         match self {
-            Self::Stored(_) | Self::Splat(_) => None,
+            Self::Stored(_) | Self::Splat(_) | Self::Derived(..) => None,
             Self::Permuted(part, order) => layout::permuted_shape(part.shape(), order).ok(),
             Self::Scaled(part, ..) => Some(part.shape().to_vec()),
             Self::Joined(parts, axis) => {
@@ -75,7 +75,7 @@ impl Source {
     /// What a transform gives within `range` along `axis`.
     fn part(&self, axis: usize, range: Range<usize>) -> Option<Tensor> {
         match self {
-            Self::Stored(_) | Self::Splat(_) => None,
+            Self::Stored(_) | Self::Splat(_) | Self::Derived(..) => None,
             Self::Permuted(whole, order) => whole.part(order[axis], range)?.permuted(order).ok(),
             Self::Scaled(whole, along, factors) => {
                 let own = if *along == axis {

@@ -37,6 +37,31 @@ fn range_in_operands(cx: &Context) -> Result<Value> {
     let range = cx.graph().uniform(min).zip(cx.graph().uniform(max));
     match range {
         Some((low, high)) if low < high => cx.op(fake_quant(cx, low as f32, high as f32)?, [input]),
-        _ => litesmith_compose::fake_quant(cx, input, [min, max], &fake_quant(cx, 0.0, 0.0)?),
+        _ => {
+            let op = fake_quant(cx, 0.0, 0.0)?;
+            let levels = |(min, max)| ops::FakeQuant { min, max, ..op }.levels();
+            match constant_levels(cx, input, [min, max], levels) {
+                Some(levels) => {
+                    let snap = ops::Snap::new(-1, &levels, ops::Snapping::FromLowest);
+                    cx.op(snap, [input])
+                }
+                None => litesmith_compose::fake_quant(cx, input, [min, max], &op),
+            }
+        }
     }
+}
+
+/// The levels of each of a float32 tensor's ranges, if those are constant and all have some.
+pub(super) fn constant_levels(
+    cx: &Context,
+    input: Value,
+    ends: [Value; 2],
+    levels: impl Fn((f32, f32)) -> Option<ops::Levels>,
+) -> Option<Vec<ops::Levels>> {
+    let [min, max] = ends.map(|end| Some(cx.graph().constant(end)?.tensor()));
+    let (min, max) = (min?, max?);
+    (cx.dtype(input) == DType::F32 && min.len() == max.len()).then_some(())?;
+    let (min, max) = (min.values::<f32>().ok()?, max.values::<f32>().ok()?);
+    let ranges = min.iter().copied().zip(max.iter().copied());
+    ranges.map(levels).collect()
 }

@@ -1,9 +1,11 @@
 //! Quantization between float ranges and integers, computed in float arithmetic.
 
 use litesmith_compose::elementary::{round_half_away, round_half_up};
+use litesmith_ir::ops::{Levels, Snap, Snapping};
 use litesmith_ir::resolve_axis;
 
 use super::prelude::*;
+use super::quantization::constant_levels;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("QuantizeAndDequantize", range_in_attributes),
@@ -85,8 +87,35 @@ impl Scale {
     }
 }
 
+/// As [`Scale::fitting`], for a constant range that is not empty, and up to 16 bits.
+fn trained_levels((min, max): (f32, f32), [lowest, highest]: [f32; 2]) -> Option<Levels> {
+    let side = |end: f32, level: f32| {
+        if end * level > 0.0 {
+            level / end
+        } else {
+            f32::MAX
+        }
+    };
+    let (step, density) = match side(min, lowest) < side(max, highest) {
+        true => (min / lowest, lowest / min),
+        false => (max / highest, highest / max),
+    };
+    let sound = min <= max && step > 0.0 && step.is_normal() && highest - lowest < 65536.0;
+    sound.then_some(Levels {
+        step,
+        density,
+        lowest: lowest as i32,
+        highest: highest as i32,
+    })
+}
+
 /// Rounds to the levels of a range, or, where none is given, of the input's own.
-fn round_trip(cx: &Context, given: Option<[Value; 2]>, bits: i64, round: Unary) -> Result<Value> {
+fn round_trip(
+    cx: &Context,
+    given: Option<[Value; 2]>,
+    bits: i64,
+    snapping: Snapping,
+) -> Result<Value> {
     let (mut input, is_signed) = (cx.operand(0)?, cx.attribute_or("signed_input", true)?);
     let [mut lowest, highest] = levels(bits, is_signed)?;
     lowest += f64::from(u8::from(
@@ -103,6 +132,13 @@ fn round_trip(cx: &Context, given: Option<[Value; 2]>, bits: i64, round: Unary) 
             cx.reduce_max(input, &others, true)?,
         ],
     };
+    let levels = |range| trained_levels(range, [lowest as f32, highest as f32]);
+    // Without a given range, an unsigned type does not stop negative numbers.
+    let is_clamped = given.is_some() || is_signed;
+    if let Some(levels) = constant_levels(cx, input, range, levels).filter(|_| is_clamped) {
+        let axis = kept.unwrap_or(0) as i32;
+        return cx.op(Snap::new(axis, &levels, snapping), [input]);
+    }
     let Scale {
         factor,
         step,
@@ -111,7 +147,11 @@ fn round_trip(cx: &Context, given: Option<[Value; 2]>, bits: i64, round: Unary) 
     if given.is_some() {
         input = cx.clamp(input, min, max)?;
     }
-    cx.mul(round(cx, cx.mul(input, factor)?)?, step)
+    let scaled = cx.mul(input, factor)?;
+    match snapping {
+        Snapping::HalfEven => cx.mul(cx.round(scaled)?, step),
+        _ => cx.mul(round_half_up(cx, scaled)?, step),
+    }
 }
 
 fn range_in_attributes(cx: &Context) -> Result<Value> {
@@ -120,9 +160,12 @@ fn range_in_attributes(cx: &Context) -> Result<Value> {
     let range = cx
         .attribute_or("range_given", false)?
         .then_some([end("input_min")?, end("input_max")?]);
-    round_trip(cx, range, cx.attribute_or("num_bits", 8)?, |b, x| {
-        b.round(x)
-    })
+    round_trip(
+        cx,
+        range,
+        cx.attribute_or("num_bits", 8)?,
+        Snapping::HalfEven,
+    )
 }
 
 /// Version 3 takes the width as a fourth input, and there the range is given by default.
@@ -134,9 +177,9 @@ fn range_in_operands(cx: &Context) -> Result<Value> {
     let range = cx
         .attribute_or("range_given", is_given)?
         .then_some([cx.operand(1)?, cx.operand(2)?]);
-    let roundings: [(_, Unary); 2] = [
-        ("HALF_TO_EVEN", |b, x| b.round(x)),
-        ("HALF_UP", round_half_up),
+    let roundings = [
+        ("HALF_TO_EVEN", Snapping::HalfEven),
+        ("HALF_UP", Snapping::HalfUp),
     ];
     round_trip(cx, range, bits, cx.choice("round_mode", &roundings)?)
 }

@@ -1,7 +1,7 @@
 //! Adds one operator of a file to the graph, as opaque where the table does not describe it.
 
 use litesmith_ir::ops::*;
-use litesmith_ir::{Location, Node, Origin, Type, Value, fault};
+use litesmith_ir::{Location, Node, Origin, Quantization, Type, Value, fault};
 use litesmith_tensor::DType;
 
 use super::{Result, Scope};
@@ -33,7 +33,7 @@ impl Scope<'_, '_, '_> {
 
         let operands = self.operands(&op, operator)?;
         if let Some(state) = self.overwritten_state(operator)? {
-            if !op.is::<ZerosLike>() {
+            if !op.is::<ZerosLike>() && !self.quantizes_zeros(&op, &operands) {
                 return Err(Error::Unsupported(format!(
                     "{op} writing a state tensor, in {location},"
                 )));
@@ -141,6 +141,19 @@ impl Scope<'_, '_, '_> {
             .iter()
             .find(|&&tensor| tensors[tensor].is_variable);
         written.map(|&tensor| self.value(tensor)).transpose()
+    }
+
+    /// Whether an operator is the QUANTIZE that clears a state of integers.
+    fn quantizes_zeros(&self, op: &Op, operands: &[Value]) -> bool {
+        let graph = self.builder.graph();
+        let is_zero = |value: Value| {
+            let element = graph.constant(value)?.uniform()?.to_i64s().ok()?;
+            match **graph.ty(value).quantization.as_ref()? {
+                Quantization::PerTensor { zero_point, .. } => Some(element == [zero_point]),
+                _ => None,
+            }
+        };
+        op.is::<Quantize>() && matches!(*operands, [value] if is_zero(value) == Some(true))
     }
 
     /// Whether LiteRT may run an operator whose type rule fails: because the rule needs what is

@@ -47,11 +47,7 @@ impl Maker<'_, '_> {
             inputs.push(self.operand(value, || format!("{place}/{role}"))?);
         }
         if op.is::<ResetState>() {
-            let zeros = zeros(graph.ty(graph.operands(node)[0]))?;
-            let zeros = self.literal(&format!("{place}/zeros"), &zeros)?;
-            return self
-                .emit(&ZerosLike.into(), 1, vec![zeros], inputs)
-                .map(drop);
+            return self.reset(graph.ty(graph.operands(node)[0]), place, inputs);
         }
         self.settle_bias(node, place, &mut inputs)?;
 
@@ -77,6 +73,18 @@ impl Maker<'_, '_> {
         written.intermediates = intermediates;
         written.fields.extend(regions);
         Ok(())
+    }
+
+    /// Writes zeros into a state. ZEROS_LIKE takes no narrow integers and knows no zero point, so
+    /// there a QUANTIZE copies a constant. Unlike other copies, it is never done just once.
+    fn reset(&mut self, ty: &Type, place: &str, state: Vec<i32>) -> Result<()> {
+        let zeros = self.literal(&format!("{place}/zeros"), &zeros(ty)?)?;
+        self.tensor_mut(zeros).ty = ty.clone();
+        let (op, version) = match ty.is_quantized() {
+            true => (Quantize.into(), 1 + i32::from(ty.dtype == DType::I16)),
+            false => (ZerosLike.into(), 1),
+        };
+        self.emit(&op, version, vec![zeros], state).map(drop)
     }
 
     /// Marks an opaque operator's tensors as its source did, and returns its intermediates.
@@ -179,7 +187,14 @@ fn zeros(ty: &Type) -> Result<Constant> {
         .shape
         .fixed()
         .ok_or_else(|| fault!("{ty} needs a fixed shape"))?;
-    Ok(Constant::splat(&Tensor::zeros(ty.dtype, [])?, shape)?)
+    let zero = match ty.quantization.as_deref() {
+        Some(&Quantization::PerTensor { zero_point, .. }) => zero_point,
+        _ => 0,
+    };
+    Ok(Constant::splat(
+        &Tensor::from_i64s(ty.dtype, [], &[zero])?,
+        shape,
+    )?)
 }
 
 /// The elements of a bias, which count in steps of the input's scale times the filter's.
