@@ -11,7 +11,7 @@ use clap::{Parser, Subcommand};
 use litesmith::{Error, ErrorKind};
 use serde::Serialize;
 
-use crate::commands::{convert, inspect, ops, run, write_error};
+use crate::commands::{bench, convert, inspect, ops, run, verify, write_error};
 use crate::page::{Page, Report, render};
 
 /// Converts TensorFlow models to optimized .tflite files for LiteRT.
@@ -33,6 +33,10 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Call a model once, on arrays that NumPy saved
     Run(run::Arguments),
+    /// Time a model, and each of its operators
+    Bench(bench::Arguments),
+    /// Compare a model with its source, or with answers recorded from a framework
+    Verify(verify::Arguments),
     /// List the supported operators, and the rewrites
     Ops(ops::Arguments),
 }
@@ -49,6 +53,8 @@ fn main() -> ExitCode {
         Command::Convert(arguments) => convert::run(arguments).map(|done| render(&done, json)),
         Command::Inspect(arguments) => inspect::run(arguments).map(|done| render(&done, json)),
         Command::Run(arguments) => run::run(arguments).map(|done| render(&done, json)),
+        Command::Bench(arguments) => bench::run(arguments).map(|done| render(&done, json)),
+        Command::Verify(arguments) => verify::run(arguments).map(|done| render(&done, json)),
         Command::Ops(arguments) => Ok(render(&ops::run(arguments), json)),
     };
     let (text, status) = match outcome {

@@ -1,21 +1,25 @@
-//! The pipeline: find, read and lower, optimize, quantize, legalize, write.
+//! The pipeline: find, read and lower, optimize, quantize, legalize, write, check.
 
 use std::collections::BTreeMap;
 use std::io::{Cursor, Seek, Write};
 use std::path::Path;
 
 use litesmith_engine::fold;
+use litesmith_ir::trace::stage;
 use litesmith_ir::{Model, Selection};
 use litesmith_optimize::Settings;
 use litesmith_quantize::{Quantized, Report, quantize};
+use litesmith_tensor::Storage;
 use litesmith_tflite::Written;
 use serde::Serialize;
 
+use crate::check::Lineage;
 use crate::destination::{Destination, check_distinct};
 use crate::error::Result;
 use crate::fallback::with_fallbacks;
 use crate::source::{IN_MEMORY, Source};
-use crate::{Fidelity, Format, Options, Signature, explain, quantization};
+use crate::trace::traced;
+use crate::{Check, Fidelity, Format, Options, Signature, explain, quantization};
 
 /// Converts the model at `source` to a `.tflite` file.
 ///
@@ -27,24 +31,30 @@ pub fn convert(
 ) -> Result<Summary> {
     let (source, path) = (Source::open(source.as_ref())?, destination.as_ref());
     check_distinct(path, source.files())?;
-    let compiled = compile(&source, options)?;
-    let mut destination = Destination::create(path)?;
-    let written = write(&compiled.model, destination.writer(), path)?;
-    destination.finish()?;
-    Ok(Summary::of(&source, &compiled, written))
+    let (file, summary) = traced(options, source.files().chain([path]), || {
+        let compiled = compile(&source, options)?;
+        let mut file = Destination::create(path)?;
+        let written = write(&compiled.model, file.writer(), path)?;
+        let check = compiled.check(|| match file.contents()? {
+            Some(contents) => Ok(contents),
+            None => Ok(write_to_memory(&compiled.model)?.0.into()),
+        })?;
+        Ok((file, Summary::of(&source, &compiled, written, check)))
+    })?;
+    file.finish()?;
+    Ok(summary)
 }
 
 /// Converts the model at `source` to the contents of a `.tflite` file.
 pub fn convert_to_bytes(source: impl AsRef<Path>, options: &Options) -> Result<Converted> {
     let source = Source::open(source.as_ref())?;
-    let (compiled, mut bytes) = (compile(&source, options)?, Vec::new());
-    let written = write(
-        &compiled.model,
-        Cursor::new(&mut bytes),
-        Path::new(IN_MEMORY),
-    )?;
-    let summary = Summary::of(&source, &compiled, written);
-    Ok(Converted { bytes, summary })
+    traced(options, source.files(), || {
+        let compiled = compile(&source, options)?;
+        let (bytes, written) = write_to_memory(&compiled.model)?;
+        let check = compiled.check(|| Ok(bytes.clone().into()))?;
+        let summary = Summary::of(&source, &compiled, written, check);
+        Ok(Converted { bytes, summary })
+    })
 }
 
 /// A model that has only operators that LiteRT has.
@@ -52,41 +62,68 @@ pub(crate) struct Compiled {
     pub model: Model,
     /// What quantizing did, if there was any.
     pub report: Option<Report>,
+    /// What the self-check needs, unless it is switched off.
+    lineage: Option<Lineage>,
+}
+
+impl Compiled {
+    fn check(&self, file: impl FnOnce() -> Result<Storage>) -> Result<Check> {
+        match &self.lineage {
+            Some(lineage) => stage("check", || lineage.check(file()?)),
+            None => Ok(Check::switched_off()),
+        }
+    }
 }
 
 /// Reads a model, optimizes it, quantizes it if asked, and fits it to LiteRT's kernels.
 pub(crate) fn compile(source: &Source, options: &Options) -> Result<Compiled> {
     let request = &options.quantization;
-    let (mut model, mut report) = (prepare(source, options)?, None);
+    let ((mut model, mut lineage), mut report) = (prepare(source, options)?, None);
     if request.applies_to(&model) {
-        let observed = quantization::observe(&model, options)?;
-        // `float` answers as `model` does, but its channels may have been rescaled.
+        let observed = stage("calibrate", || quantization::observe(&model, options))?;
+        // Trained ranges round numbers, and the quantizer takes them out of its float model.
+        let trained = request.keeps_trained_ranges(&model).then(|| model.clone());
+        let target = options.load_target()?;
         let Quantized {
-            float: _,
+            float,
             quantized,
             report: found,
-        } = quantize(model, observed, request, &options.load_target()?)
+        } = stage("quantize", || quantize(model, observed, request, &target))
             .map_err(quantization::explain)?;
+        if let Some(lineage) = &mut lineage {
+            lineage.quantizing = Some([trained.unwrap_or(float), quantized.clone()]);
+        }
         (model, report) = (quantized, Some(found));
     }
     let model = finish(model, options)?;
-    Ok(Compiled { model, report })
+    Ok(Compiled {
+        model,
+        report,
+        lineage,
+    })
 }
 
-/// The optimized float model: what is calibrated and quantized.
-pub(crate) fn prepare(source: &Source, options: &Options) -> Result<Model> {
+/// The optimized float model, which is what is calibrated and quantized, and where it came from.
+pub(crate) fn prepare(source: &Source, options: &Options) -> Result<(Model, Option<Lineage>)> {
+    let mut lineage = None;
     let optimized = |selection: &Selection| {
-        let mut model = source.read(selection)?;
+        let mut model = stage("read", || source.read(selection))?;
         let settings = Settings {
             keep_trained_ranges: options.quantization.keeps_trained_ranges(&model),
             ..settings(options)?
         };
+        lineage = (!options.skips_check).then(|| Lineage {
+            source: model.clone(),
+            quantizing: None,
+            settings: settings.clone(),
+        });
         litesmith_optimize::prepare(&mut model, &settings, fold).map_err(explain::compiling)?;
         Ok(model)
     };
-    with_fallbacks(&options.selection, optimized, |model| {
+    let model = with_fallbacks(&options.selection, optimized, |model| {
         finish(model, options)
-    })
+    })?;
+    Ok((model, lineage))
 }
 
 fn finish(mut model: Model, options: &Options) -> Result<Model> {
@@ -99,12 +136,21 @@ fn settings(options: &Options) -> Result<Settings> {
     Ok(Settings {
         disabled: options.disabled.clone(),
         target: options.load_target()?,
+        #[cfg(test)]
+        has_broken_rule: options.has_broken_rule,
         ..Settings::default()
     })
 }
 
 pub(crate) fn write(model: &Model, output: impl Write + Seek, path: &Path) -> Result<Written> {
-    litesmith_tflite::write(model, output).map_err(|error| explain::writing(error, path))
+    let written = stage("write", || litesmith_tflite::write(model, output));
+    written.map_err(|error| explain::writing(error, path))
+}
+
+fn write_to_memory(model: &Model) -> Result<(Vec<u8>, Written)> {
+    let mut bytes = Vec::new();
+    let written = write(model, Cursor::new(&mut bytes), Path::new(IN_MEMORY))?;
+    Ok((bytes, written))
 }
 
 /// A converted model in memory.
@@ -135,11 +181,13 @@ pub struct Summary {
     pub notices: Vec<String>,
     /// How closely each output follows the float model, if it was quantized with samples.
     pub fidelity: Vec<Fidelity>,
+    /// What the self-check has compared. A file that fails it is not written.
+    pub check: Check,
 }
 
 impl Summary {
-    fn of(source: &Source, compiled: &Compiled, written: Written) -> Self {
-        let Compiled { model, report } = compiled;
+    fn of(source: &Source, compiled: &Compiled, written: Written, check: Check) -> Self {
+        let Compiled { model, report, .. } = compiled;
         Self {
             source_format: source.format,
             source_bytes: source.bytes(),
@@ -148,6 +196,7 @@ impl Summary {
             operators: written.operators,
             notices: explain::notices(&model.notices),
             fidelity: report.iter().flat_map(Fidelity::all_of).collect(),
+            check,
         }
     }
 }

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
+use litesmith_tensor::Storage;
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::error::{Error, ErrorKind, Result, quoted};
@@ -44,6 +45,19 @@ impl Destination {
         &mut self.file
     }
 
+    /// What has been written so far, unless it has gone to a device.
+    pub(crate) fn contents(&mut self) -> Result<Option<Storage>> {
+        let mapped = self.renaming.as_ref().map(|_| {
+            self.file.flush()?;
+            Storage::map(self.file.get_ref())
+        });
+        mapped.transpose().map_err(|cause| self.failure(cause))
+    }
+
+    pub(crate) fn failure(&self, cause: io::Error) -> Error {
+        Error::io("write", &self.path, cause)
+    }
+
     pub(crate) fn finish(mut self) -> Result<()> {
         let mut outcome = self.file.flush();
         drop(self.file);
@@ -71,10 +85,23 @@ pub fn check_distinct(
     sources: impl IntoIterator<Item = impl AsRef<Path>>,
 ) -> Result<()> {
     let destination = destination.as_ref();
-    let Ok(target) = fs::canonicalize(destination) else {
+    // Neither of two files to write need exist yet.
+    let resolved = |path: &Path| {
+        let unborn = || {
+            Some(
+                fs::canonicalize(folder_of(path))
+                    .ok()?
+                    .join(path.file_name()?),
+            )
+        };
+        fs::canonicalize(path).ok().or_else(unborn)
+    };
+    let Some(target) = resolved(destination) else {
         return Ok(());
     };
-    let mut sources = sources.into_iter().flat_map(fs::canonicalize);
+    let mut sources = sources
+        .into_iter()
+        .filter_map(|source| resolved(source.as_ref()));
     if sources.any(|source| source == target) {
         let message = format!("writing {} would overwrite the input", quoted(destination));
         return Err(Error::new(ErrorKind::Options, message).with_help("name another file with -o"));

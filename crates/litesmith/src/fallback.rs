@@ -15,7 +15,7 @@ const MOST_RETRIES: usize = 4;
 /// are allowed, it runs again with the refused nodes marked to become those.
 pub(crate) fn with_fallbacks(
     selection: &Selection,
-    prepare: impl Fn(&Selection) -> Result<Model>,
+    mut prepare: impl FnMut(&Selection) -> Result<Model>,
     finish: impl Fn(Model) -> Result<Model>,
 ) -> Result<Model> {
     let (mut selection, mut retries) = (selection.clone(), 0..MOST_RETRIES);

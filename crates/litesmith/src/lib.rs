@@ -20,7 +20,9 @@
 mod arguments;
 mod array;
 mod arrays;
+mod bench;
 mod census;
+mod check;
 mod convert;
 mod destination;
 mod error;
@@ -34,10 +36,14 @@ mod signature;
 mod source;
 mod support;
 mod target;
+mod trace;
+mod verify;
 
 pub use array::{Array, Element, ElementType};
 pub use arrays::Arrays;
+pub use bench::{Benchmark, LayerTime, bench};
 pub use census::{Granularity, OperatorUse, TensorGroup};
+pub use check::{Check, CheckStatus};
 pub use convert::{Converted, Summary, convert, convert_to_bytes};
 pub use destination::check_distinct;
 pub use error::{Error, ErrorKind, Result};
@@ -48,6 +54,7 @@ pub use runner::Runner;
 pub use signature::{Port, Quantization, Signature};
 pub use source::Format;
 pub use support::{Builtin, Support, support};
+pub use verify::{Agreement, Standard, Verification, verify};
 
 /// The examples in the manual compile.
 #[cfg(doctest)]

@@ -18,6 +18,10 @@ pub struct Options {
     pub(crate) selection: Selection,
     pub(crate) disabled: Vec<String>,
     pub(crate) target: Option<PathBuf>,
+    pub(crate) skips_check: bool,
+    pub(crate) trace: Option<PathBuf>,
+    #[cfg(test)]
+    pub(crate) has_broken_rule: bool,
     pub(crate) engine: litesmith_engine::Options,
     pub(crate) quantization: litesmith_quantize::Request,
 }
@@ -97,6 +101,19 @@ impl Options {
     /// as operators that the application must register.
     pub fn allow_custom(mut self, allow: bool) -> Self {
         self.selection.allowed.custom = allow;
+        self
+    }
+
+    /// Skips the self-check, which runs the converted file beside its source before it is kept.
+    pub fn no_verify(mut self, skip: bool) -> Self {
+        self.skips_check = skip;
+        self
+    }
+
+    /// Writes the time of each pass of a conversion, or of each operator of a
+    /// [`bench`](crate::bench()), to a file that Perfetto opens.
+    pub fn trace(mut self, path: impl Into<PathBuf>) -> Self {
+        self.trace = Some(path.into());
         self
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use litesmith_engine::Engine;
 
 use crate::arguments::arguments;
-use crate::error::{Error, ErrorKind, Result, abridged, quoted};
+use crate::error::Result;
 use crate::source::Source;
 use crate::{Array, Arrays, Options, Signature, explain};
 
@@ -55,22 +55,12 @@ impl Runner {
 
     /// Calls the model's only signature, or else `serving_default`.
     pub fn run(&mut self, inputs: &Arrays) -> Result<Arrays> {
-        match self.signatures.len() {
-            1 => self.call(0, inputs),
-            _ => self.run_signature(litesmith_ir::Entry::DEFAULT_NAME, inputs),
-        }
+        self.call(Signature::default_among(&self.signatures)?, inputs)
     }
 
     /// Calls the signature with this key.
     pub fn run_signature(&mut self, key: &str, inputs: &Arrays) -> Result<Arrays> {
-        let keys = || self.signatures.iter().flat_map(Signature::keys);
-        let is_named = |signature: &Signature| signature.keys().any(|known| known == key);
-        let Some(position) = self.signatures.iter().position(is_named) else {
-            let message = format!("the model has no signature {}", quoted(key));
-            let help = format!("choose with --signature: {}", abridged(keys().map(quoted)));
-            return Err(Error::new(ErrorKind::Options, message).with_help(help));
-        };
-        self.call(position, inputs)
+        self.call(Signature::find(&self.signatures, key)?, inputs)
     }
 
     fn call(&mut self, position: usize, inputs: &Arrays) -> Result<Arrays> {

@@ -4,6 +4,7 @@ use litesmith_ir::{Dim, Entry, Model, Type, Value};
 use serde::Serialize;
 
 use crate::ElementType;
+use crate::error::{Error, ErrorKind, Result, abridged, quoted};
 
 /// One way to call a model.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -46,6 +47,25 @@ pub struct Quantization {
 impl Signature {
     pub(crate) fn all_of(model: &Model) -> Vec<Self> {
         model.entries.iter().map(Self::of).collect()
+    }
+
+    /// The position of the only signature, or else of `serving_default`.
+    pub(crate) fn default_among(all: &[Self]) -> Result<usize> {
+        match all {
+            [_] => Ok(0),
+            _ => Self::find(all, Entry::DEFAULT_NAME),
+        }
+    }
+
+    /// The position of the signature with this key.
+    pub(crate) fn find(all: &[Self], key: &str) -> Result<usize> {
+        let is_named = |signature: &Self| signature.keys().any(|known| known == key);
+        all.iter().position(is_named).ok_or_else(|| {
+            let message = format!("the model has no signature {}", quoted(key));
+            let keys = abridged(all.iter().flat_map(Self::keys).map(quoted));
+            Error::new(ErrorKind::Options, message)
+                .with_help(format!("choose with --signature: {keys}"))
+        })
     }
 
     /// The key, and then its aliases.

@@ -22,15 +22,17 @@ pub use pipeline::{compile, finish, prepare, rule_names};
 pub struct Settings {
     /// The names of rules to leave out.
     pub disabled: Vec<String>,
-    /// Stops optimizing after this many rewrites. Bisecting on it finds the one that is wrong.
+    /// Applies no rule after this many rewrites. Bisecting on it finds the one that is wrong.
     pub most_rewrites: Option<usize>,
     /// Makes [`prepare`] leave `FakeQuant` whole, for a quantizer to read.
     pub keep_trained_ranges: bool,
+    /// Adds a rule that is wrong, so that tests can prove that the self-check bites.
+    pub has_broken_rule: bool,
     /// What will run the file.
     pub target: target::Target,
 }
 
-/// One application of an optimizing rule.
+/// One application of a rule.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rewrite {
     /// The rule's name.

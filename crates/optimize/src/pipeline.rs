@@ -1,11 +1,13 @@
 //! Every pass, in order.
 
+use litesmith_ir::trace::stage;
 use litesmith_ir::{Folder, Graph, Model};
 
 use crate::rewrite::{Context, Purpose};
 use crate::rule::Rule;
 use crate::rules::{
-    activations, arithmetic, convolution, delegation, dense, fusion, hoisting, normalization,
+    activations, arithmetic, broken, convolution, delegation, dense, fusion, hoisting,
+    normalization,
 };
 use crate::rules::{
     pooling, recurrent, reshapes, resizing, scales, siblings, sinking, sizes, slices,
@@ -173,7 +175,8 @@ impl Pass {
         };
         let disabled = &context.settings.disabled;
         let enabled = |rule: &&Rule| !disabled.iter().any(|name| name == rule.name);
-        let rules: Vec<_> = self.rules().filter(enabled).collect();
+        let broken = context.settings.has_broken_rule.then_some(&broken::RULE);
+        let rules: Vec<_> = self.rules().chain(broken).filter(enabled).collect();
         for _ in 0..MOST_SWEEPS {
             if context.rewrite(graph, &rules, purpose) == 0 {
                 break;
@@ -196,7 +199,7 @@ pub fn rule_names() -> Vec<&'static str> {
     all_rules().into_iter().map(|rule| rule.name).collect()
 }
 
-/// Runs every pass on every graph of a model, and returns the optimizing rewrites in order.
+/// Runs every pass on every graph of a model, and returns the rewrites in order.
 pub fn compile(
     model: &mut Model,
     settings: &Settings,
@@ -207,18 +210,26 @@ pub fn compile(
 
 /// Runs the passes that come before quantizing. They leave only LiteRT's operators, and
 /// `Snap` if [`Settings::keep_trained_ranges`] is set.
-pub fn prepare(model: &mut Model, settings: &Settings, folder: Folder) -> Result<(), Error> {
+pub fn prepare(
+    model: &mut Model,
+    settings: &Settings,
+    folder: Folder,
+) -> Result<Vec<Rewrite>, Error> {
     if !settings.keep_trained_ranges {
-        return run(&[&[SNAP, UNQUANTIZE], OPTIMIZING], model, settings, folder).map(drop);
+        return run(&[&[SNAP, UNQUANTIZE], OPTIMIZING], model, settings, folder);
     }
     let mut settings = settings.clone();
     settings.disabled.extend(UNTRAINED.map(String::from));
-    run(&[&[SNAP], OPTIMIZING], model, &settings, folder).map(drop)
+    run(&[&[SNAP], OPTIMIZING], model, &settings, folder)
 }
 
 /// Runs the passes that follow [`prepare`] and a quantizer.
-pub fn finish(model: &mut Model, settings: &Settings, folder: Folder) -> Result<(), Error> {
-    run(&[MENDING, FINISHING], model, settings, folder).map(drop)
+pub fn finish(
+    model: &mut Model,
+    settings: &Settings,
+    folder: Folder,
+) -> Result<Vec<Rewrite>, Error> {
+    run(&[MENDING, FINISHING], model, settings, folder)
 }
 
 fn run(
@@ -241,7 +252,7 @@ fn run(
         passes::clean_up(graph, folder);
         let mut passes = in_order(stages).peekable();
         while let Some(pass) = passes.next() {
-            pass.run(graph, &mut context);
+            stage(pass.name, || pass.run(graph, &mut context));
             if cfg!(debug_assertions) || passes.peek().is_none() {
                 let pass = pass.name;
                 graph

@@ -53,13 +53,11 @@ impl<'a> Context<'a> {
             if !alive || fold_constants(graph, node, self.folder) {
                 continue;
             }
-            if purpose == Purpose::Optimize {
-                if self.settings.most_rewrites == Some(self.rewrites.len()) {
-                    break;
-                }
-                if !Matcher(graph).is_plain(node) {
-                    continue;
-                }
+            if self.settings.most_rewrites == Some(self.rewrites.len()) {
+                break;
+            }
+            if purpose == Purpose::Optimize && !Matcher(graph).is_plain(node) {
+                continue;
             }
             for rule in rules {
                 let Some(mut patch) = (rule.rewrite)(Matcher(graph), node) else {
@@ -75,10 +73,8 @@ impl<'a> Context<'a> {
                     message,
                     location: location.clone(),
                 }));
-                if purpose == Purpose::Optimize {
-                    let rule = rule.name;
-                    self.rewrites.push(Rewrite { rule, location });
-                }
+                let rule = rule.name;
+                self.rewrites.push(Rewrite { rule, location });
                 break;
             }
         }

@@ -2,6 +2,7 @@
 
 pub(crate) mod activations;
 pub(crate) mod arithmetic;
+pub(crate) mod broken;
 pub(crate) mod convolution;
 pub(crate) mod delegation;
 pub(crate) mod dense;

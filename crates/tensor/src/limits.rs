@@ -59,5 +59,11 @@ pub const KEPT_RUN: usize = 4 << 20;
 /// The most bytes in a recipe file.
 pub const RECIPE: usize = 16 << 20;
 
+/// The most work that a self-check spends on the source model, counted in multiply-adds.
+pub const CHECKED_WORK: u64 = 1 << 37;
+
+/// The most bytes of weights that a self-check runs. A computed tensor may take a quarter of that.
+pub const CHECKED_BYTES: usize = 1 << 30;
+
 /// The most threads that the engine starts.
 pub const THREADS: usize = 256;

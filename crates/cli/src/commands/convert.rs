@@ -7,7 +7,7 @@ use clap::Args;
 use litesmith::{Options, Result, Summary};
 use serde::Serialize;
 
-use super::{write_counts, write_notices, write_signatures};
+use super::{write_check, write_counts, write_notices, write_signatures};
 use crate::page::{Page, Report, counted, scaled};
 use crate::selection::Selection;
 
@@ -24,6 +24,12 @@ pub struct Arguments {
     /// Keep what has no builtin, and marked functions, as operators that the application registers
     #[arg(long)]
     allow_custom: bool,
+    /// Skip the self-check, which runs the result beside its source
+    #[arg(long)]
+    no_verify: bool,
+    /// Write the time of each pass as a trace that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
     /// Switch off the rewrite of this name; repeatable
     #[arg(long = "disable", value_name = "RULE")]
     disabled: Vec<String>,
@@ -43,6 +49,8 @@ pub fn run(arguments: Arguments) -> Result<Converted> {
     let options = options.allow_flex(arguments.allow_flex);
     let options = options.allow_custom(arguments.allow_custom);
     let options = arguments.disabled.iter().fold(options, Options::disable);
+    let options = options.no_verify(arguments.no_verify);
+    let options = arguments.trace.iter().fold(options, Options::trace);
     Ok(Converted {
         summary: litesmith::convert(model, &destination, &options)?,
         path: destination.display().to_string(),
@@ -90,6 +98,7 @@ impl Report for Converted {
         });
         write_counts(page, &summary.operators);
         write_fidelity(page, summary);
+        write_check(page, &summary.check, "the source");
         write_notices(page, &summary.notices);
     }
 }

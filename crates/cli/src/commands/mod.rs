@@ -1,16 +1,18 @@
 //! The commands, and the parts of a report that several of them print.
 
+pub mod bench;
 pub mod convert;
 pub mod inspect;
 pub mod ops;
 pub mod run;
+pub mod verify;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use litesmith::{Error, Signature};
+use litesmith::{Check, CheckStatus, Error, Signature};
 
-use crate::page::Page;
+use crate::page::{Page, counted};
 
 pub fn write_error(page: &mut Page, error: &Error) {
     page.line(format!("× {}", error.message()));
@@ -44,6 +46,17 @@ fn write_signatures(page: &mut Page, signatures: &[Signature]) {
             [side.to_owned(), name, ty, quantization.unwrap_or_default()]
         }));
     }
+}
+
+/// What a comparison has covered, as `checked beside …`.
+fn write_check(page: &mut Page, check: &Check, beside: &str) {
+    let calls = counted(check.calls, "call");
+    page.heading(match check.status {
+        CheckStatus::Full => format!("checked beside {beside}, on {calls}"),
+        CheckStatus::Skipped => "not checked".to_owned(),
+        _ => format!("partly checked beside {beside}, on {calls}"),
+    });
+    page.table(check.reasons.iter().map(|reason| [reason.clone()]));
 }
 
 fn write_notices(page: &mut Page, notices: &[String]) {
