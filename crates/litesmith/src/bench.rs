@@ -76,7 +76,7 @@ pub fn bench(
     };
     let signatures = Signature::all_of(&model);
     let position = Signature::default_among(&signatures)?;
-    let (entry, settings) = (&model.entries[position], options.engine.clone());
+    let (entry, settings) = (&model.entries[position], options.engine_options()?);
     let inputs = match inputs {
         Some(arrays) => arguments(&signatures[position], arrays)?,
         None => litesmith_check::sample(&model, position, &settings).map_err(|gap| {
