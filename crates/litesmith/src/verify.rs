@@ -33,6 +33,7 @@ pub struct Standard {
     source: Option<PathBuf>,
     inputs: Option<Arrays>,
     answers: Option<Arrays>,
+    min_sqnr: Option<f64>,
 }
 
 impl Standard {
@@ -42,6 +43,7 @@ impl Standard {
             source: Some(path.into()),
             inputs: None,
             answers: None,
+            min_sqnr: None,
         }
     }
 
@@ -52,12 +54,19 @@ impl Standard {
             source: None,
             inputs: None,
             answers: Some(answers),
+            min_sqnr: None,
         }
     }
 
     /// Both of those: the answers decide, and the source shows at which layer the model parts.
     pub fn and_answers(mut self, answers: Arrays) -> Self {
         self.answers = Some(answers);
+        self
+    }
+
+    /// Asks each output for this ratio of signal to noise, in decibels, and for nothing more.
+    pub fn min_sqnr(mut self, decibels: f64) -> Self {
+        self.min_sqnr = Some(decibels);
         self
     }
 
@@ -99,7 +108,7 @@ pub struct Agreement {
 /// [`Check`](ErrorKind::Check), which names the first layer that diverges.
 ///
 /// A float model must agree but for rounding. A quantized one must reach
-/// [`Options::min_sqnr`], or else 10 dB. Options that cut a graph or fix shapes apply to the source,
+/// [`Standard::min_sqnr`], or else 10 dB. Options that cut a graph or fix shapes apply to the source,
 /// if there is one.
 pub fn verify(
     path: impl AsRef<Path>,
@@ -116,7 +125,9 @@ pub fn verify(
     let judge = Judge {
         model: &model,
         engine: options.engine_options()?,
-        min_sqnr: (options.quantization.min_sqnr).or(is_narrowed.then_some(LEAST_QUANTIZED_SQNR)),
+        min_sqnr: standard
+            .min_sqnr
+            .or(is_narrowed.then_some(LEAST_QUANTIZED_SQNR)),
     };
     let inputs = standard.inputs.as_ref();
     match (&standard.answers, &source) {

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
-use litesmith::{Arrays, Options, Result, Standard, Verification};
+use litesmith::{Arrays, Result, Standard, Verification};
 use serde::Serialize;
 
 use super::write_check;
@@ -57,10 +57,10 @@ pub fn run(arguments: Arguments) -> Result<Verified> {
         .selection
         .options()
         .threads(arguments.threads.get());
-    let options = arguments
+    let standard = arguments
         .min_sqnr
         .into_iter()
-        .fold(options, Options::min_sqnr);
+        .fold(standard, Standard::min_sqnr);
     Ok(Verified {
         beside,
         verification: litesmith::verify(&arguments.selection.model, &standard, &options)?,

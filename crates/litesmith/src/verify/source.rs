@@ -20,7 +20,7 @@ pub(crate) fn read_pair(
     let mut source = source.read(&options.selection)?;
     let keys = abridged(source.entries.iter().flat_map(Entry::keys).map(quoted));
     if source.entries.len() > 1 {
-        let has = |key| {
+        let has = |key: &String| {
             model
                 .entries
                 .iter()
