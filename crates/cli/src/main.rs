@@ -2,6 +2,8 @@
 
 mod commands;
 mod page;
+mod progress;
+mod quantizing;
 mod selection;
 
 use std::io::{self, Write};
@@ -11,7 +13,7 @@ use clap::{Parser, Subcommand};
 use litesmith::{Error, ErrorKind};
 use serde::Serialize;
 
-use crate::commands::{bench, convert, inspect, ops, run, verify, write_error};
+use crate::commands::{bench, calibrate, convert, inspect, ops, run, verify, write_error};
 use crate::page::{Page, Report, render};
 
 /// Converts TensorFlow models to optimized .tflite files for LiteRT.
@@ -28,7 +30,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Convert a model to an optimized .tflite file
-    Convert(convert::Arguments),
+    Convert(Box<convert::Arguments>),
     /// Show a model's signatures, operators and sizes
     Inspect(inspect::Arguments),
     /// Call a model once, on arrays that NumPy saved
@@ -37,6 +39,8 @@ enum Command {
     Bench(bench::Arguments),
     /// Compare a model with its source, or with answers recorded from a framework
     Verify(verify::Arguments),
+    /// Store what calibration data says of a model, for convert --stats
+    Calibrate(calibrate::Arguments),
     /// List the supported operators, and the rewrites
     Ops(ops::Arguments),
 }
@@ -50,11 +54,12 @@ const CHECK_FAILED: u8 = 3;
 fn main() -> ExitCode {
     let Arguments { command, json } = Arguments::parse();
     let outcome = match command {
-        Command::Convert(arguments) => convert::run(arguments).map(|done| render(&done, json)),
+        Command::Convert(arguments) => convert::run(*arguments).map(|done| render(&done, json)),
         Command::Inspect(arguments) => inspect::run(arguments).map(|done| render(&done, json)),
         Command::Run(arguments) => run::run(arguments).map(|done| render(&done, json)),
         Command::Bench(arguments) => bench::run(arguments).map(|done| render(&done, json)),
         Command::Verify(arguments) => verify::run(arguments).map(|done| render(&done, json)),
+        Command::Calibrate(arguments) => calibrate::run(arguments).map(|done| render(&done, json)),
         Command::Ops(arguments) => Ok(render(&ops::run(arguments), json)),
     };
     let (text, status) = match outcome {

@@ -44,6 +44,7 @@ struct Entry {
 /// A model that is ready to be called, and the state that it keeps between calls.
 pub struct Engine {
     entries: Vec<Entry>,
+    initializer: Option<Runner>,
     shared: Shared,
 }
 
@@ -66,7 +67,7 @@ impl Engine {
                 .collect(),
             runner: runner(&entry.graph),
         });
-        let mut shared = Shared {
+        let shared = Shared {
             resources: Resources::default(),
             workspace: (options.kernels == Kernels::Tuned).then(|| Workspace::new(options.threads)),
             rounding: options.rounding,
@@ -75,13 +76,25 @@ impl Engine {
                 timings: None,
             },
         };
-        if let Some(initializer) = &model.initializer {
-            runner(initializer).run(&[], &mut shared, None)?;
-        }
-        Ok(Self {
+        let mut engine = Self {
             entries: entries.collect(),
+            initializer: model.initializer.as_ref().map(runner),
             shared,
-        })
+        };
+        engine.reset().map(|()| engine)
+    }
+
+    /// Returns to the state before the first call, but keeps its plans and packed weights.
+    pub fn reset(&mut self) -> Result<(), Error> {
+        self.shared.resources = Resources::default();
+        self.entries
+            .iter_mut()
+            .for_each(|entry| entry.runner.forget());
+        if let Some(initializer) = &mut self.initializer {
+            initializer.forget();
+            initializer.run(&[], &mut self.shared, None)?;
+        }
+        Ok(())
     }
 
     /// Calls the entry at a position of [`Model::entries`], with its inputs in order.

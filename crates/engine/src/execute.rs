@@ -55,6 +55,16 @@ impl Runner {
         Self { program, memory }
     }
 
+    /// Returns state tensors and random generators to their start.
+    pub fn forget(&mut self) {
+        self.memory.generators.clear();
+        for (value, declared) in self.memory.values.iter_mut().zip(&self.program.slots) {
+            if matches!(declared.initial, Initial::Zeros) {
+                *value = None;
+            }
+        }
+    }
+
     pub fn run(
         &mut self,
         inputs: &[Tensor],

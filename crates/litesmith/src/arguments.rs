@@ -42,18 +42,13 @@ pub(crate) fn arguments(signature: &Signature, arrays: &Arrays) -> Result<Vec<Te
         )))
 }
 
-fn stated(port: &Port) -> String {
+pub(crate) fn stated(port: &Port) -> String {
     format!("input {} is {}", quoted(&port.name), port.describe_type())
 }
 
 /// The tensor as the input takes it, or else any advice that there is.
 fn fitted(tensor: &Tensor, port: &Port) -> Result<Tensor, &'static str> {
-    let fits = |shape: &[usize]| {
-        port.shape.as_ref().is_none_or(|declared| {
-            let mut pairs = declared.iter().zip(shape);
-            declared.len() == shape.len() && pairs.all(|(a, b)| a.is_none_or(|a| a == *b))
-        })
-    };
+    let fits = |shape: &[usize]| port.fits(shape);
     match *tensor.shape() {
         ref shape if fits(shape) => converted(tensor, port),
         ref shape if fits(&[&[1], shape].concat()) => Err("; add the batch axis, as array[None]"),
@@ -67,7 +62,7 @@ fn fitted(tensor: &Tensor, port: &Port) -> Result<Tensor, &'static str> {
 
 /// NumPy makes float64 and int64 unless told otherwise, so any number that keeps its value is
 /// taken, and a float may be rounded to a narrower one.
-fn converted(tensor: &Tensor, port: &Port) -> Result<Tensor, &'static str> {
+pub(crate) fn converted(tensor: &Tensor, port: &Port) -> Result<Tensor, &'static str> {
     const CHANGED: &str = "; some of its values do not fit that type";
 
     let (from, to, shape) = (tensor.dtype(), port.element_type.0, tensor.shape());

@@ -173,6 +173,6 @@ impl fmt::Display for Array {
     }
 }
 
-fn misfit(error: TensorError) -> Error {
+pub(crate) fn misfit(error: TensorError) -> Error {
     Error::new(ErrorKind::Arrays, error.to_string())
 }

@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorKind, Result, quoted};
 use crate::source::{check_fetched, map};
 
 /// The name that NumPy gives the first array that it saves without one.
-const UNNAMED: &str = "arr_0";
+pub(crate) const UNNAMED: &str = "arr_0";
 
 /// The inputs or outputs of one call, by name and in order.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -55,11 +55,7 @@ impl Arrays {
             // A copy, because the caller may keep the array after the file has changed.
             numpy::read_npy(&file.to_vec().into()).map(|tensor| vec![(UNNAMED.into(), tensor)])
         };
-        let tensors = tensors.map_err(|error| {
-            Error::new(ErrorKind::Arrays, format!("cannot read {}", quoted(path)))
-                .with_detail(error.to_string())
-                .with_help(way_out(&error))
-        })?;
+        let tensors = tensors.map_err(|error| unreadable(path, &error))?;
         let arrays = tensors.into_iter().map(|(name, each)| (name, Array(each)));
         Ok(Self(arrays.collect()))
     }
@@ -90,6 +86,12 @@ impl<Name: Into<String>> FromIterator<(Name, Array)> for Arrays {
         let add = |all: Self, (name, array)| all.with(name, array);
         arrays.into_iter().fold(Self::new(), add)
     }
+}
+
+pub(crate) fn unreadable(path: &Path, error: &NumpyError) -> Error {
+    Error::new(ErrorKind::Arrays, format!("cannot read {}", quoted(path)))
+        .with_detail(error.to_string())
+        .with_help(way_out(error))
 }
 
 fn way_out(error: &NumpyError) -> &'static str {

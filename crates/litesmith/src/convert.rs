@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::fallback::with_fallbacks;
 use crate::source::{IN_MEMORY, Source};
 use crate::trace::traced;
-use crate::{Check, Fidelity, Format, Options, Signature, explain, quantization};
+use crate::{Check, Fidelity, Format, Options, Signature, calibration, explain, quantization};
 
 /// Converts the model at `source` to a `.tflite` file.
 ///
@@ -31,6 +31,7 @@ pub fn convert(
 ) -> Result<Summary> {
     let (source, path) = (Source::open(source.as_ref())?, destination.as_ref());
     check_distinct(path, source.files())?;
+    check_distinct(path, options.calibration_files())?;
     let (file, summary) = traced(options, source.files().chain([path]), || {
         let compiled = compile(&source, options)?;
         let mut file = Destination::create(path)?;
@@ -77,10 +78,12 @@ impl Compiled {
 
 /// Reads a model, optimizes it, quantizes it if asked, and fits it to LiteRT's kernels.
 pub(crate) fn compile(source: &Source, options: &Options) -> Result<Compiled> {
+    let options = &options.with_recipe_read()?;
     let request = &options.quantization;
     let ((mut model, mut lineage), mut report) = (prepare(source, options)?, None);
+    options.check_useful(&model)?;
     if request.applies_to(&model) {
-        let observed = stage("calibrate", || quantization::observe(&model, options))?;
+        let observed = stage("calibrate", || calibration::observe(&mut model, options))?;
         // Trained ranges round numbers, and the quantizer takes them out of its float model.
         let trained = request.keeps_trained_ranges(&model).then(|| model.clone());
         let target = options.load_target()?;

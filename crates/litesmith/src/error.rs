@@ -42,6 +42,8 @@ pub enum ErrorKind {
     Check,
     /// litesmith itself is at fault.
     Internal,
+    /// The listener of [`Options::progress`](crate::Options::progress) asked to stop.
+    Cancelled,
 }
 
 impl Error {

@@ -1,9 +1,15 @@
 //! What a caller can ask for.
 
+mod quantizing;
+
 use std::path::PathBuf;
 
 use litesmith_engine::Kernels;
 use litesmith_ir::Selection;
+
+use self::quantizing::Written;
+pub use self::quantizing::{Effort, Precision, Progress};
+use crate::calibration::{Calibration, Normalization, Stored};
 
 /// Which part of a model to take, and how to convert it. Each method may be repeated.
 ///
@@ -23,7 +29,13 @@ pub struct Options {
     #[cfg(test)]
     pub(crate) has_broken_rule: bool,
     pub(crate) engine: litesmith_engine::Options,
+    /// Its recipe is empty until `precision` and `recipe` are read into it.
     pub(crate) quantization: litesmith_quantize::Request,
+    precision: Option<Precision>,
+    recipe: Option<Written>,
+    pub(crate) calibration: Vec<Calibration>,
+    pub(crate) normalization: Option<Normalization>,
+    pub(crate) statistics: Vec<Stored>,
 }
 
 impl Options {
@@ -74,9 +86,11 @@ impl Options {
         self
     }
 
-    /// Lets a [`Runner`](crate::Runner) use this many threads. Its answers do not depend on that.
+    /// Computes with this many threads; no result depends on that. By default a
+    /// [`Runner`](crate::Runner) has one, and quantization one for each core.
     pub fn threads(mut self, threads: usize) -> Self {
         self.engine.threads = threads;
+        self.quantization.threads = threads;
         self
     }
 

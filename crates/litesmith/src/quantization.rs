@@ -1,11 +1,9 @@
 //! The quantizer's inputs and results, in the terms of the public API.
 
-use litesmith_ir::Model;
-use litesmith_quantize::{Observed, Report};
+use litesmith_quantize::Report;
 use serde::Serialize;
 
-use crate::error::Result;
-use crate::{Error, ErrorKind, Options, explain};
+use crate::{Error, ErrorKind, explain};
 
 /// How closely an output of a quantized model follows the float model's.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -35,16 +33,12 @@ impl Fidelity {
     }
 }
 
-/// What the calibration data and the stored statistics say of a prepared model.
-pub(crate) fn observe(model: &Model, _: &Options) -> Result<Vec<Observed>> {
-    Ok(vec![Observed::default(); model.entries.len()])
-}
-
 pub(crate) fn explain(error: litesmith_quantize::Error) -> Error {
     use litesmith_quantize::Error::*;
     match error {
         Run(cause) => explain::running(cause),
         Request { message, help } => Error::new(ErrorKind::Options, message).with_help(help),
+        Cancelled => Error::new(ErrorKind::Cancelled, error.to_string()),
         Internal(_) => Error::new(ErrorKind::Internal, error.to_string()),
     }
 }

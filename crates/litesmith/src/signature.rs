@@ -102,6 +102,14 @@ impl Port {
         }
     }
 
+    /// Whether an array of this shape can be given for it.
+    pub(crate) fn fits(&self, shape: &[usize]) -> bool {
+        self.shape.as_ref().is_none_or(|declared| {
+            let mut pairs = declared.iter().zip(shape);
+            declared.len() == shape.len() && pairs.all(|(a, b)| a.is_none_or(|a| a == *b))
+        })
+    }
+
     /// The element type and the shape, as in `float32[?, 224, 224, 3]`.
     pub fn describe_type(&self) -> String {
         let size = |size: &Option<usize>| size.map_or("?".to_owned(), |size| size.to_string());

@@ -20,6 +20,9 @@ pub enum Error {
     /// The model failed on a sample.
     #[error(transparent)]
     Run(#[from] litesmith_engine::Error),
+    /// The caller asked to stop.
+    #[error("the work was cancelled")]
+    Cancelled,
     /// A fault of ours.
     #[error("quantizing failed: {0}")]
     Internal(String),

@@ -3,7 +3,7 @@
 use litesmith_ir::Model;
 use litesmith_tensor::DType;
 
-use crate::{Range, Recipe, aware};
+use crate::{Range, Recipe, Watcher, aware};
 
 /// How hard to work for accuracy.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -36,6 +36,8 @@ pub struct Request {
     pub sparse: bool,
     /// How many threads to use; 0 for one on each core. The result does not depend on it.
     pub threads: usize,
+    /// Is told how far long work has come, and may stop it.
+    pub watcher: Watcher,
 }
 
 impl Request {

@@ -9,6 +9,8 @@ use serde::Serialize;
 
 use super::{write_check, write_counts, write_notices, write_signatures};
 use crate::page::{Page, Report, counted, scaled};
+use crate::progress;
+use crate::quantizing::{Quantizing, Samples};
 use crate::selection::Selection;
 
 #[derive(Args)]
@@ -33,6 +35,10 @@ pub struct Arguments {
     /// Switch off the rewrite of this name; repeatable
     #[arg(long = "disable", value_name = "RULE")]
     disabled: Vec<String>,
+    #[command(flatten)]
+    quantizing: Quantizing,
+    #[command(flatten)]
+    samples: Samples,
 }
 
 #[derive(Serialize)]
@@ -51,8 +57,12 @@ pub fn run(arguments: Arguments) -> Result<Converted> {
     let options = arguments.disabled.iter().fold(options, Options::disable);
     let options = options.no_verify(arguments.no_verify);
     let options = arguments.trace.iter().fold(options, Options::trace);
+    let options = arguments
+        .samples
+        .add_to(arguments.quantizing.add_to(options));
+    let convert = |options: &Options| litesmith::convert(model, &destination, options);
     Ok(Converted {
-        summary: litesmith::convert(model, &destination, &options)?,
+        summary: progress::shown(options, convert)?,
         path: destination.display().to_string(),
     })
 }

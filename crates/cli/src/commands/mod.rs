@@ -1,6 +1,7 @@
 //! The commands, and the parts of a report that several of them print.
 
 pub mod bench;
+pub mod calibrate;
 pub mod convert;
 pub mod inspect;
 pub mod ops;

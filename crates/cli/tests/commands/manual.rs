@@ -37,7 +37,7 @@ fn the_operator_reference_is_current() {
 #[test]
 fn every_flag_is_in_the_manual() {
     let (here, manual) = (Workspace::new(), page("docs/commands.md"));
-    for command in ["convert", "inspect", "run", "ops"] {
+    for command in ["convert", "calibrate", "inspect", "run", "ops"] {
         let help = here.run(&format!("{command} --help"));
         let words = help.split(|c: char| c != '-' && !c.is_alphanumeric());
         for flag in words.filter(|word| word.starts_with("--")) {

@@ -1,0 +1,1 @@
+//! Which choice recipes give the operators of a small graph.
