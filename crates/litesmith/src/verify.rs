@@ -210,12 +210,11 @@ impl Judge<'_> {
     fn shortfall(&self, pair: &Pair) -> Option<String> {
         let (least, name) = (self.min_sqnr?, quoted(&pair.entry.outputs[pair.output]));
         let found = sqnr(pair.values());
-        match Difference::between(pair.expected, pair.found)? {
-            shape @ Difference::Shape { .. } => Some(format!("output {name}: {shape}")),
-            _ if found >= least || pair.expected.are_exact() && pair.found.are_exact() => None,
-            how => Some(format!(
-                "output {name} reaches {found:.1} dB, not {least}: {how}"
-            )),
+        let are_exact = pair.expected.are_exact() && pair.found.are_exact();
+        match Difference::between(pair.expected, pair.found) {
+            Some(shape @ Difference::Shape { .. }) => Some(format!("output {name}: {shape}")),
+            _ if found >= least || are_exact => None,
+            _ => Some(format!("output {name} reaches {found:.1} dB, not {least}")),
         }
     }
 

@@ -5,4 +5,6 @@ mod inspecting;
 mod manual;
 mod recognizing;
 mod running;
+mod timing;
+mod verifying;
 mod workspace;

@@ -37,7 +37,15 @@ fn the_operator_reference_is_current() {
 #[test]
 fn every_flag_is_in_the_manual() {
     let (here, manual) = (Workspace::new(), page("docs/commands.md"));
-    for command in ["convert", "calibrate", "inspect", "run", "ops"] {
+    let overview = here.run("--help");
+    let listed = overview
+        .lines()
+        .skip_while(|&line| line != "Commands:")
+        .skip(1);
+    let commands = listed.map_while(|line| line.split_whitespace().next());
+    let commands = Vec::from_iter(commands.filter(|&command| command != "help"));
+    assert!(commands.contains(&"convert"));
+    for command in commands {
         let help = here.run(&format!("{command} --help"));
         let words = help.split(|c: char| c != '-' && !c.is_alphanumeric());
         for flag in words.filter(|word| word.starts_with("--")) {
