@@ -21,9 +21,10 @@ pub fn shown<T>(options: Options, work: impl FnOnce(&Options) -> T) -> T {
 }
 
 fn draw(bar: &ProgressBar, progress: Progress) {
-    if bar.message() != progress.stage || bar.length() != progress.total {
+    if bar.message() != progress.stage || bar.length() != progress.total || progress.done == 1 {
         let template = match progress.total {
             Some(_) => "{msg} {wide_bar} {pos}/{len}, {eta} left",
+            None if progress.done == 0 => "{msg}",
             None => "{msg} {pos}",
         };
         bar.set_style(ProgressStyle::with_template(template).expect("the templates are valid"));

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use litesmith_tensor::{Bool, DType, Tensor, TensorError, with_element};
+use litesmith_tensor::{Bool, Bytes, DType, Tensor, TensorError, with_element};
 use serde::{Serialize, Serializer};
 
 use crate::error::{Error, ErrorKind, Result};
@@ -105,6 +105,16 @@ impl Array {
     /// An array of little-endian elements, for a type that Rust lacks.
     pub fn from_bytes(element_type: ElementType, shape: &[usize], bytes: Vec<u8>) -> Result<Self> {
         let tensor = Tensor::from_storage(element_type.0, shape, bytes.into());
+        tensor.map(Self).map_err(misfit)
+    }
+
+    /// As [`Self::from_bytes`], with no copy: the array keeps `owner`, and reads its bytes.
+    pub fn from_owner(
+        element_type: ElementType,
+        shape: &[usize],
+        owner: impl AsRef<[u8]> + Send + 'static,
+    ) -> Result<Self> {
+        let tensor = Tensor::from_storage(element_type.0, shape, Bytes::from_owner(owner).into());
         tensor.map(Self).map_err(misfit)
     }
 

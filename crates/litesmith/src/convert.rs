@@ -36,12 +36,14 @@ pub fn convert(
         let compiled = compile(&source, options)?;
         let mut file = Destination::create(path)?;
         let written = write(&compiled.model, file.writer(), path)?;
+        options.begin("checking")?;
         let check = compiled.check(|| match file.contents()? {
             Some(contents) => Ok(contents),
             None => Ok(write_to_memory(&compiled.model)?.0.into()),
         })?;
         Ok((file, Summary::of(&source, &compiled, written, check)))
     })?;
+    options.begin("writing")?;
     file.finish()?;
     Ok(summary)
 }
@@ -52,6 +54,7 @@ pub fn convert_to_bytes(source: impl AsRef<Path>, options: &Options) -> Result<C
     traced(options, source.files(), || {
         let compiled = compile(&source, options)?;
         let (bytes, written) = write_to_memory(&compiled.model)?;
+        options.begin("checking")?;
         let check = compiled.check(|| Ok(bytes.clone().into()))?;
         let summary = Summary::of(&source, &compiled, written, check);
         Ok(Converted { bytes, summary })
@@ -110,6 +113,7 @@ pub(crate) fn compile(source: &Source, options: &Options) -> Result<Compiled> {
 pub(crate) fn prepare(source: &Source, options: &Options) -> Result<(Model, Option<Lineage>)> {
     let mut lineage = None;
     let optimized = |selection: &Selection| {
+        options.begin("optimizing")?;
         let mut model = stage("read", || source.read(selection))?;
         let settings = Settings {
             keep_trained_ranges: options.quantization.keeps_trained_ranges(&model),

@@ -31,8 +31,8 @@ pub struct Options {
     pub(crate) engine: litesmith_engine::Options,
     /// Its recipe is empty until `precision` and `recipe` are read into it.
     pub(crate) quantization: litesmith_quantize::Request,
-    precision: Option<Precision>,
-    recipe: Option<Written>,
+    pub(crate) precision: Option<Precision>,
+    pub(crate) recipe: Option<Written>,
     pub(crate) calibration: Vec<Calibration>,
     pub(crate) normalization: Option<Normalization>,
     pub(crate) statistics: Vec<Stored>,

@@ -53,6 +53,11 @@ impl Runner {
         &self.files
     }
 
+    /// Returns its variables to their values before the first call.
+    pub fn reset(&mut self) -> Result<()> {
+        self.engine.reset().map_err(explain::running)
+    }
+
     /// Calls the model's only signature, or else `serving_default`.
     pub fn run(&mut self, inputs: &Arrays) -> Result<Arrays> {
         self.call(Signature::default_among(&self.signatures)?, inputs)

@@ -26,12 +26,12 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("litesmith", &["keras", "mlir", "quantize", "deploy"]),
 ];
 
-/// These use the public API and nothing beneath it.
+/// These use the public API and nothing beneath it. The bindings read their options as flags.
 const FRONT_ENDS: &[&str] = &["cli", "python", "capi"];
 
 fn allowed(user: &str) -> BTreeSet<&'static str> {
     if FRONT_ENDS.contains(&user) {
-        return ["litesmith"].into();
+        return ["litesmith", "cli"].into();
     }
     let entry = MAY_USE.iter().find(|(name, _)| *name == user);
     let (_, direct) = entry.unwrap_or_else(|| panic!("{user} has no place in the architecture"));

@@ -7,8 +7,8 @@ use litesmith::{Coverage, Result};
 use serde::Serialize;
 
 use super::write_notices;
+use crate::Host;
 use crate::page::{Page, Report, counted, scaled};
-use crate::progress;
 use crate::quantizing::Samples;
 use crate::selection::Selection;
 
@@ -34,10 +34,10 @@ pub struct Stored {
     notices: Vec<String>,
 }
 
-pub fn run(arguments: Arguments) -> Result<Stored> {
+pub fn run(arguments: Arguments, host: Host) -> Result<Stored> {
     let options = arguments.samples.add_to(arguments.selection.options());
     let model = &arguments.selection.model;
-    let calibrated = progress::shown(options, |options| litesmith::calibrate(model, options))?;
+    let calibrated = host.work(options, |options| litesmith::calibrate(model, options))?;
     litesmith::check_distinct(&arguments.destination, &calibrated.files)?;
     let statistics = match arguments.no_samples {
         true => calibrated.statistics.without_samples(),

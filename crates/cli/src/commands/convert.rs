@@ -8,8 +8,8 @@ use litesmith::{Options, Result, Summary};
 use serde::Serialize;
 
 use super::{write_check, write_counts, write_notices, write_signatures};
+use crate::Host;
 use crate::page::{Page, Report, counted, scaled};
-use crate::progress;
 use crate::quantizing::{Quantizing, Samples};
 use crate::selection::Selection;
 
@@ -45,10 +45,10 @@ pub struct Arguments {
 pub struct Converted {
     path: String,
     #[serde(flatten)]
-    summary: Summary,
+    pub summary: Summary,
 }
 
-pub fn run(arguments: Arguments) -> Result<Converted> {
+pub fn run(arguments: Arguments, host: Host) -> Result<Converted> {
     let model = &arguments.selection.model;
     let destination = arguments.destination.unwrap_or_else(|| named_after(model));
     let options = arguments.selection.options();
@@ -62,7 +62,7 @@ pub fn run(arguments: Arguments) -> Result<Converted> {
         .add_to(arguments.quantizing.add_to(options));
     let convert = |options: &Options| litesmith::convert(model, &destination, options);
     Ok(Converted {
-        summary: progress::shown(options, convert)?,
+        summary: host.work(options, convert)?,
         path: destination.display().to_string(),
     })
 }

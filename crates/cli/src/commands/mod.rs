@@ -6,6 +6,7 @@ pub mod convert;
 pub mod inspect;
 pub mod ops;
 pub mod run;
+pub mod tflite_convert;
 pub mod verify;
 
 use std::cmp::Reverse;

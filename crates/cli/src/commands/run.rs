@@ -43,11 +43,16 @@ struct Output {
     array: Array,
 }
 
+impl Arguments {
+    pub fn load(&self) -> Result<Runner> {
+        let options = self.selection.options().threads(self.threads.get());
+        let options = options.reference_kernels(self.reference);
+        Runner::load(&self.selection.model, &options)
+    }
+}
+
 pub fn run(arguments: Arguments) -> Result<Answer> {
-    let selection = &arguments.selection;
-    let options = selection.options().threads(arguments.threads.get());
-    let options = options.reference_kernels(arguments.reference);
-    let mut runner = Runner::load(&selection.model, &options)?;
+    let mut runner = arguments.load()?;
     if let Some(destination) = &arguments.destination {
         litesmith::check_distinct(destination, runner.files().iter().chain(&arguments.inputs))?;
     }

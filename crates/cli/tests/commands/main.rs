@@ -1,8 +1,10 @@
 //! The program, used as people use it.
 
+mod calibrating;
 mod converting;
 mod inspecting;
 mod manual;
+mod migrating;
 mod recognizing;
 mod running;
 mod timing;

@@ -164,6 +164,12 @@ impl Options {
         self
     }
 
+    /// Tells the listener of a stage that has no steps. Fails if it asks to stop.
+    pub(crate) fn begin(&self, stage: &'static str) -> Result<()> {
+        let reported = self.quantization.watcher.report(stage, 0, None);
+        reported.map_err(crate::quantization::explain)
+    }
+
     pub(crate) fn has_samples(&self) -> bool {
         !self.calibration.is_empty() || !self.statistics.is_empty()
     }

@@ -1,19 +1,25 @@
-//! The `litesmith` command.
+//! The `litesmith` command, which the Python and C bindings call too.
+//!
+//! Internal to litesmith: any release may change this library.
 
 mod commands;
+mod embedded;
 mod page;
 mod progress;
 mod quantizing;
 mod selection;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use litesmith::{Error, ErrorKind};
 use serde::Serialize;
 
-use crate::commands::{bench, calibrate, convert, inspect, ops, run, verify, write_error};
+use crate::commands::{
+    bench, calibrate, convert, inspect, ops, run, tflite_convert, verify, write_error,
+};
+pub use crate::embedded::{Host, Refusal, Reply, call, flags, load};
 use crate::page::{Page, Report, render};
 
 /// Converts TensorFlow models to optimized .tflite files for LiteRT.
@@ -41,6 +47,9 @@ enum Command {
     Verify(verify::Arguments),
     /// Store what calibration data says of a model, for convert --stats
     Calibrate(calibrate::Arguments),
+    /// Convert a model with the flags of TensorFlow's tflite_convert
+    #[command(alias = "tflite_convert")]
+    TfliteConvert(Box<tflite_convert::Arguments>),
     /// List the supported operators, and the rewrites
     Ops(ops::Arguments),
 }
@@ -51,20 +60,35 @@ const REFUSED: u8 = 1;
 /// The exit status for a check of the numbers that failed.
 const CHECK_FAILED: u8 = 3;
 
-fn main() -> ExitCode {
-    let Arguments { command, json } = Arguments::parse();
-    let outcome = match command {
-        Command::Convert(arguments) => convert::run(*arguments).map(|done| render(&done, json)),
-        Command::Inspect(arguments) => inspect::run(arguments).map(|done| render(&done, json)),
-        Command::Run(arguments) => run::run(arguments).map(|done| render(&done, json)),
-        Command::Bench(arguments) => bench::run(arguments).map(|done| render(&done, json)),
-        Command::Verify(arguments) => verify::run(arguments).map(|done| render(&done, json)),
-        Command::Calibrate(arguments) => calibrate::run(arguments).map(|done| render(&done, json)),
-        Command::Ops(arguments) => Ok(render(&ops::run(arguments), json)),
+impl Command {
+    fn run(self, host: Host) -> Result<Reply, Refusal> {
+        Ok(match self {
+            Command::Convert(arguments) => Reply::of(convert::run(*arguments, host)?),
+            Command::Inspect(arguments) => Reply::of(inspect::run(arguments)?),
+            Command::Run(arguments) => Reply::of(run::run(arguments)?),
+            Command::Bench(arguments) => Reply::of(bench::run(arguments)?),
+            Command::Verify(arguments) => Reply::of(verify::run(arguments)?),
+            Command::Calibrate(arguments) => Reply::of(calibrate::run(arguments, host)?),
+            Command::TfliteConvert(arguments) => Reply::of(tflite_convert::run(*arguments, host)?),
+            Command::Ops(arguments) => Reply::of(ops::run(arguments)),
+        })
+    }
+}
+
+/// Runs the command line that follows the program's name, and gives the exit status.
+pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
+    let (outcome, json) = match embedded::parse(words) {
+        Ok(Arguments { command, json }) => (command.run(Host::Terminal), json),
+        Err(error) => (Err(error.into()), false),
     };
     let (text, status) = match outcome {
-        Ok(text) => (text, ExitCode::SUCCESS),
-        Err(error) => {
+        Ok(reply) => (if json { reply.json } else { reply.text }, 0),
+        // This is also how `--help` and `--version` end.
+        Err(Refusal::Usage(error)) => {
+            let _ = error.print();
+            (String::new(), error.exit_code() as u8)
+        }
+        Err(Refusal::Failed(error)) => {
             let status = match error.kind() {
                 ErrorKind::Check => CHECK_FAILED,
                 _ => REFUSED,
@@ -72,14 +96,14 @@ fn main() -> ExitCode {
             let failure = Failure { error };
             complain(&render(&failure, false));
             let text = json.then(|| render(&failure, true));
-            (text.unwrap_or_default(), status.into())
+            (text.unwrap_or_default(), status)
         }
     };
-    match io::stdout().write_all(text.as_bytes()) {
+    match (io::stdout().write_all(text.as_bytes())).and_then(|()| io::stdout().flush()) {
         // A reader such as `head` has seen all that it wants.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             complain(&format!("× cannot write to standard output: {error}\n"));
-            REFUSED.into()
+            REFUSED
         }
         _ => status,
     }
