@@ -36,7 +36,7 @@ fn the_operator_reference_is_current() {
 
 #[test]
 fn every_flag_is_in_the_manual() {
-    let (here, manual) = (Workspace::new(), page("docs/commands.md"));
+    let here = Workspace::new();
     let overview = here.run("--help");
     let listed = overview
         .lines()
@@ -47,7 +47,11 @@ fn every_flag_is_in_the_manual() {
     assert!(commands.contains(&"convert"));
     for command in commands {
         let help = here.run(&format!("{command} --help"));
-        let words = help.split(|c: char| c != '-' && !c.is_alphanumeric());
+        let manual = page(match command {
+            "tflite-convert" => "docs/migration.md",
+            _ => "docs/commands.md",
+        });
+        let words = help.split(|c: char| !matches!(c, '-' | '_') && !c.is_alphanumeric());
         for flag in words.filter(|word| word.starts_with("--")) {
             assert_says(&manual, &[&format!("`{flag}")]);
         }

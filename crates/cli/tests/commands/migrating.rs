@@ -20,7 +20,7 @@ fn old_flags_give_the_file_that_ours_give() {
         ),
         (
             " --input_array=image --input_shape=2,28,28,1",
-            " --input-shape image=2,28,28,1",
+            " --input image --input-shape image=2,28,28,1",
         ),
         (
             " --saved_model_signature_key=serve --saved_model_tag_set=serve",
