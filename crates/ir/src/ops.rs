@@ -82,8 +82,8 @@ macro_rules! families {
         #[derive(Debug, Clone, PartialEq)]
         pub enum Op {
             $(#[doc = concat!("See [`", stringify!($family), "`].")] $family(held!($family $(, $pointer)?)),)*
-            /// An operator from a `.tflite` file whose results are taken as declared. No rule
-            /// looks into it, and it is written back as it was.
+            /// An operator from a `.tflite` file, or an integer LSTM, whose results are taken as
+            /// declared. No rule looks into it, and it is written as it is.
             Opaque(Box<Opaque>),
         }
 

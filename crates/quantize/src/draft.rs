@@ -2,7 +2,7 @@
 
 use litesmith_ir::Model;
 
-use crate::{Plan, Result, integer, weights};
+use crate::{Plan, Result, aware, carried, integer, weights};
 
 /// A float model with a plan for each entry. Tuning edits both, and tries the result.
 #[derive(Debug, Clone)]
@@ -18,6 +18,10 @@ impl Draft {
         for (entry, plan) in model.entries.iter_mut().zip(&self.plans) {
             model.notices.extend(plan.notices.iter().cloned());
             integer::emit(entry, plan)?;
+            aware::dissolve(&mut entry.graph)?;
+        }
+        carried::narrow(&mut model)?;
+        for (entry, plan) in model.entries.iter_mut().zip(&self.plans) {
             integer::cancel_pairs(&mut entry.graph);
             weights::narrow(&mut entry.graph, plan, &mut model.notices)?;
         }

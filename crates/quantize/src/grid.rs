@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use litesmith_ir::{Quantization, Type};
-use litesmith_tensor::DType;
+use litesmith_ir::{Graph, Quantization, Type, Value};
+use litesmith_tensor::{DType, Tensor};
+
+use crate::Result;
 
 /// The real numbers from `min` to `max`.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -134,6 +136,17 @@ impl Grid {
         ((real / self.scale).round() as i64)
             .saturating_add(self.zero_point)
             .clamp(low, high)
+    }
+
+    /// A quantized constant of a graph, with the nearest level to each of some floats.
+    pub(crate) fn add_constant(self, graph: &mut Graph, reals: &Tensor) -> Result<Value> {
+        let levels: Vec<_> = reals
+            .values::<f32>()?
+            .iter()
+            .map(|&real| self.level(real))
+            .collect();
+        let stored = Tensor::from_i64s(self.dtype, reals.shape(), &levels)?;
+        Ok(graph.add_quantized(stored.into(), Some(self.quantization())))
     }
 
     /// The grid of a type that has one scale.

@@ -16,6 +16,8 @@ use litesmith_ir::ops::{Quantizing, Relu6, Role};
 use litesmith_ir::{Graph, Node, Use, Value};
 use litesmith_tensor::DType;
 
+use crate::aware;
+
 pub(crate) use emit::emit;
 pub(crate) use groups::Groups;
 pub(crate) use layers::least_scales;
@@ -50,7 +52,9 @@ pub(crate) fn float_results(graph: &Graph, node: Node) -> impl Iterator<Item = V
 pub(crate) fn shares_scale(graph: &Graph, node: Node) -> bool {
     let quantizing = graph.op(node).spec().quantize;
     // TFLite Micro's RELU6 does not rescale.
-    matches!(quantizing, Quantizing::SameScale | Quantizing::Copies) || graph.op(node).is::<Relu6>()
+    matches!(quantizing, Quantizing::SameScale | Quantizing::Copies)
+        || graph.op(node).is::<Relu6>()
+        || aware::rounds(graph.op(node))
 }
 
 /// Whether an operator only moves elements.

@@ -3,6 +3,7 @@
 //! Internal to litesmith: any release may change this crate.
 
 mod aware;
+mod carried;
 mod choice;
 mod draft;
 mod error;

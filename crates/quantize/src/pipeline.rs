@@ -79,16 +79,16 @@ pub fn quantize(
 
 /// Adds to a plan all that is given, and settles which operators compute in integers.
 fn prepare(entry: &mut Entry, plan: &mut Plan, request: &Request, target: &Target) -> Result<()> {
-    let graph = &mut entry.graph;
     (plan.input_type, plan.output_type) = (request.input_type, request.output_type);
     plan.effort = request.effort;
     for (name, range) in &request.input_ranges {
         let position = entry.inputs.iter().position(|input| input == name);
         plan.given
-            .extend(position.map(|position| (graph.inputs()[position], *range)));
+            .extend(position.map(|position| (entry.graph.inputs()[position], *range)));
     }
-    aware::adopt(graph, plan, request)?;
-    plan.has_data = !plan.spreads.is_empty() || !plan.grids.is_empty();
+    aware::adopt(entry, plan, request)?;
+    let graph = &mut entry.graph;
+    plan.has_data |= !plan.spreads.is_empty() || !plan.grids.is_empty();
     integer::adopt_boundaries(graph, plan)?;
     integer::respell(graph, plan, target);
     integer::limit_masks(graph, plan);

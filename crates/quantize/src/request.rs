@@ -44,7 +44,11 @@ impl Request {
     /// Whether there is anything to do to a prepared model.
     pub fn applies_to(&self, model: &Model) -> bool {
         let edges = self.input_type.is_some() || self.output_type.is_some();
-        self.recipe.is_some() || self.sparse || edges || self.keeps_trained_ranges(model)
+        self.recipe.is_some()
+            || self.default_range.is_some()
+            || self.sparse
+            || edges
+            || self.keeps_trained_ranges(model)
     }
 
     /// Whether the model has trained ranges, which must stay whole while it is optimized.

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use form::scheme;
 use form::{Form, Reading};
-pub(crate) use search::scales;
+pub(crate) use search::{scales, squared_error};
 
 use crate::{Effort, Granularity, Plan, Result, Rounded, Scheme, Weights, recurrent};
 

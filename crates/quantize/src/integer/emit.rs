@@ -2,13 +2,13 @@
 
 use litesmith_ir::ops::{Add, Dequantize, Generation, Quantize, Sub};
 use litesmith_ir::{Entry, Graph, Node, Op, Origin, Use, Value};
-use litesmith_tensor::{DType, Tensor};
+use litesmith_tensor::DType;
 use rustc_hash::FxHashMap;
 
 use super::groups::signed;
 use super::{Grids, data_uses, layers};
 use crate::layer::Layer;
-use crate::{Error, Grid, Plan, Result};
+use crate::{Error, Grid, Plan, Result, recurrent};
 
 /// Gives integer operators their types, and converts tensors wherever two sides differ.
 pub(crate) fn emit(entry: &mut Entry, plan: &Plan) -> Result<()> {
@@ -64,6 +64,9 @@ pub(crate) fn emit(entry: &mut Entry, plan: &Plan) -> Result<()> {
             let sides = wanted[layer.kind.input()].zip(grids.result(float, plan, layer.output));
             let sides = sides.ok_or_else(|| Error::Internal("a layer has no scales".into()))?;
             layers::attach(forms.graph, &layer, rounded, sides.into())?;
+        }
+        if let Some(op) = recurrent::lstm(float, node).filter(|_| plan.integers(node).is_some()) {
+            recurrent::attach(forms.graph, plan, node, op)?;
         }
         if plan.integers(node) == Some(DType::I16) {
             forms.graph.set_op(node, at_any_scales(float.op(node)));
@@ -141,15 +144,8 @@ impl Forms<'_> {
         let form = match (self.graph.constant(value), held, wanted) {
             _ if held == wanted => return Ok(value),
             (Some(constant), _, Some(grid)) => {
-                let tensor = constant.tensor();
-                let levels: Vec<_> = tensor
-                    .values::<f32>()?
-                    .iter()
-                    .map(|&real| grid.level(real))
-                    .collect();
-                let stored = Tensor::from_i64s(grid.dtype, tensor.shape(), &levels)?;
-                self.graph
-                    .add_quantized(stored.into(), Some(grid.quantization()))
+                let reals = constant.tensor();
+                grid.add_constant(self.graph, &reals)?
             }
             (_, Some(held), Some(grid)) if !can_requantize(held, grid) => {
                 let real = self.form(value, None)?;

@@ -9,7 +9,7 @@ use litesmith_tensor::DType;
 use rustc_hash::FxHashMap;
 
 use super::{data, float_results, shares_scale};
-use crate::{Grid, Plan, Range};
+use crate::{Grid, Plan, Range, aware, carried};
 
 /// A tensor gives up at most this factor in precision to spare another a conversion.
 const MOST_COARSENING: f32 = 2.0;
@@ -58,7 +58,26 @@ impl Groups {
                 groups.add(graph, plan, node, dtype);
             }
         }
+        for link in carried::links(graph) {
+            for dtype in [DType::I8, DType::I16] {
+                groups.unite(link.values(graph), dtype);
+            }
+        }
         groups
+    }
+
+    /// Joins the groups of tensors that take one another's place, as a loop's next value does.
+    fn unite(&mut self, values: impl Iterator<Item = Value>, dtype: DType) {
+        let is_free = |at: usize| self.all[at].fixed.is_none() && self.all[at].range.is_some();
+        let values: Vec<_> = values
+            .filter(|&value| self.position(value, dtype).is_some_and(is_free))
+            .collect();
+        for pair in values.windows(2) {
+            self.join(
+                self.positions[&(pair[0], dtype)],
+                self.positions[&(pair[1], dtype)],
+            );
+        }
     }
 
     /// The position of a tensor's group in [`Self::all`].
@@ -68,6 +87,9 @@ impl Groups {
 
     /// Whether each tensor of an integer operator has a known range.
     pub fn covers(&self, graph: &Graph, plan: &Plan, node: Node) -> bool {
+        if aware::rounds(graph.op(node)) {
+            return true;
+        }
         let mut tensors = data(graph, node).chain(float_results(graph, node));
         tensors.all(|value| {
             let position = plan
@@ -135,8 +157,13 @@ impl Groups {
             .reduce(|a, b| Some(a?.union(b?)));
         self.all[result].range = range.flatten();
         for &operand in &operands {
+            // Its other users may need more of its unknown range than this one keeps.
+            let is_blind =
+                self.all[at(self, operand)].extent().is_none() && graph.uses(operand).len() > 1;
             let (operand, result) = (at(self, operand), at(self, first));
-            if self.all[operand].suits(&self.all[result], operands.len() + constants.len() == 1) {
+            if !is_blind
+                && self.all[operand].suits(&self.all[result], operands.len() + constants.len() == 1)
+            {
                 self.join(operand, result);
             }
         }

@@ -8,8 +8,8 @@ use litesmith_optimize::target::{Element, Target};
 use litesmith_tensor::DType;
 
 use super::reason::Reason;
-use crate::Choice;
 use crate::layer::{Kind, Layer};
+use crate::{Choice, aware, recurrent};
 
 /// Why an operator cannot compute in `dtype`, whatever its tensors hold.
 pub(super) fn objection(
@@ -20,6 +20,14 @@ pub(super) fn objection(
     target: &Target,
 ) -> Option<Reason> {
     let (op, layer) = (graph.op(node), Layer::of(graph, node));
+    if aware::rounds(op) {
+        return None;
+    }
+    if dtype == DType::I8 && recurrent::has_integer_form(graph, node) {
+        let int8 = Element::quantized(dtype);
+        let takes = |target: &Target| target.takes(op, int8, Some(int8));
+        return (!target.chain().any(takes)).then_some(Reason::Target);
+    }
     let has_kernel = op
         .spec()
         .kernel

@@ -10,7 +10,7 @@ use super::fragile::fragile;
 use super::reason::Reason;
 use super::{Groups, copies, data, float_results, kernels};
 use crate::joins::Tail;
-use crate::{Activations, Plan};
+use crate::{Activations, Plan, aware, carried};
 
 /// No trained network computes with numbers this large: they stand in for an infinity.
 const HUGE: f32 = 1e8;
@@ -82,7 +82,8 @@ fn computes_with_floats(graph: &Graph, node: Node) -> bool {
         .chain(float_results(graph, node))
         .next()
         .is_some();
-    has_floats && !reads_only_sizes && !is_boundary && graph.regions(node).is_empty()
+    let carries = !graph.regions(node).is_empty() || carried::is_access(op);
+    has_floats && !reads_only_sizes && (!is_boundary || aware::rounds(op)) && !carries
 }
 
 fn is_unbounded(graph: &Graph, plan: &Plan, node: Node) -> bool {

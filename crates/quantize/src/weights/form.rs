@@ -212,8 +212,7 @@ impl Site<'_> {
         })
     }
 
-    /// The kernel takes one scale for each matrix. Without an integer kernel for its activations,
-    /// an LSTM gets this one, which is the nearest.
+    /// The kernel takes one scale for each matrix.
     fn lstm(&self) -> Option<Vec<Form>> {
         let operands = self.graph.operands(self.node);
         let present = recurrent::WEIGHTS
@@ -221,7 +220,7 @@ impl Site<'_> {
             .filter(|&at| operands[at].present().is_some());
         let form = |position| {
             let mut form = self.weights(position).map(|_| self.plain(position, 0))?;
-            if self.choice.activations != Activations::Float {
+            if self.is_dynamic() {
                 (form.scheme.granularity, form.reading) = (Granularity::Tensor, Reading::Direct);
             }
             Some(form)

@@ -42,7 +42,8 @@ pub(crate) fn scales(scheme: Scheme, shape: &[usize], weights: &[f32], effort: E
     scales
 }
 
-fn squared_error(weights: &[f32], scale: f32, top: f32) -> f32 {
+/// What rounding to nearest leaves, where the levels end at `top` steps.
+pub(crate) fn squared_error(weights: &[f32], scale: f32, top: f32) -> f32 {
     // Separate sums let the compiler use vectors.
     let (mut sums, density) = ([0.0; 8], scale.recip());
     let error =
