@@ -2,7 +2,7 @@
 
 use litesmith_ir::{Dim, Model, Symbol, Type, Value};
 use litesmith_kernels::Rounding;
-use litesmith_tensor::Tensor;
+use litesmith_tensor::{DType, Tensor};
 use rustc_hash::FxHashMap;
 
 use crate::execute::{Observer, Runner, Shared};
@@ -38,6 +38,8 @@ pub struct Options {
 struct Entry {
     names: Vec<String>,
     types: Vec<Type>,
+    /// The types of the last inputs that were found to fit.
+    accepted: Option<Vec<(DType, Vec<usize>)>>,
     runner: Runner,
 }
 
@@ -65,6 +67,7 @@ impl Engine {
                 .iter()
                 .map(|&input| entry.graph.ty(input).clone())
                 .collect(),
+            accepted: None,
             runner: runner(&entry.graph),
         });
         let shared = Shared {
@@ -92,14 +95,30 @@ impl Engine {
             .for_each(|entry| entry.runner.forget());
         if let Some(initializer) = &mut self.initializer {
             initializer.forget();
-            initializer.run(&[], &mut self.shared, None)?;
+            initializer.run(&[], &mut Vec::new(), &mut self.shared, None)?;
         }
         Ok(())
     }
 
     /// Calls the entry at a position of [`Model::entries`], with its inputs in order.
     pub fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Vec<Tensor>, Error> {
-        self.call(entry, inputs, None)
+        let mut outputs = Vec::new();
+        self.run_into(entry, inputs, &mut outputs)?;
+        Ok(outputs)
+    }
+
+    /// As [`Self::run`], with the results in place of what `outputs` holds.
+    ///
+    /// If every operator has a tuned kernel, a call allocates nothing once one has been made with
+    /// inputs of the same shapes, unless that call's results are still in use.
+    pub fn run_into(
+        &mut self,
+        entry: usize,
+        inputs: &[Tensor],
+        outputs: &mut Vec<Tensor>,
+    ) -> Result<(), Error> {
+        outputs.clear();
+        self.call(entry, inputs, outputs, None)
     }
 
     /// As [`Self::run`], one operator at a time. `observer` is shown each input, parameter and
@@ -111,7 +130,9 @@ impl Engine {
         inputs: &[Tensor],
         observer: &mut dyn FnMut(Value, &mut Tensor),
     ) -> Result<Vec<Tensor>, Error> {
-        self.call(entry, inputs, Some(observer))
+        let mut outputs = Vec::new();
+        self.call(entry, inputs, &mut outputs, Some(observer))?;
+        Ok(outputs)
     }
 
     /// Calls an entry as [`Self::run`] does, and says when each operator ran.
@@ -131,11 +152,27 @@ impl Engine {
         &mut self,
         entry: usize,
         inputs: &[Tensor],
+        outputs: &mut Vec<Tensor>,
         observer: Option<Observer>,
-    ) -> Result<Vec<Tensor>, Error> {
+    ) -> Result<(), Error> {
         let entry = self.entries.get_mut(entry).ok_or(Error::Entry(entry))?;
-        entry.check(inputs)?;
-        entry.runner.run(inputs, &mut self.shared, observer)
+        let types = inputs.iter().map(|input| (input.dtype(), input.shape()));
+        let accepted = entry
+            .accepted
+            .iter()
+            .flatten()
+            .map(|(dtype, shape)| (*dtype, &shape[..]));
+        if entry.accepted.is_none() || !types.clone().eq(accepted) {
+            entry.check(inputs)?;
+            entry.accepted = Some(
+                types
+                    .map(|(dtype, shape)| (dtype, shape.to_vec()))
+                    .collect(),
+            );
+        }
+        entry
+            .runner
+            .run(inputs, outputs, &mut self.shared, observer)
     }
 }
 

@@ -68,9 +68,10 @@ impl Runner {
     pub fn run(
         &mut self,
         inputs: &[Tensor],
+        outputs: &mut Vec<Tensor>,
         shared: &mut Shared,
         observer: Option<Observer>,
-    ) -> std::result::Result<Vec<Tensor>, Error> {
+    ) -> std::result::Result<(), Error> {
         let mut execution = Execution {
             program: &self.program,
             memory: &mut self.memory,
@@ -78,7 +79,7 @@ impl Runner {
             observer: observer.map(|observer| observer as Observer),
             iterations: 0,
         };
-        let results = execution.block(&self.program.body, inputs.to_vec());
+        let results = execution.block_into(&self.program.body, inputs.iter().cloned(), outputs);
         results.map_err(|failure| failure.at(None))
     }
 }
@@ -140,7 +141,12 @@ impl<'a> Execution<'a> {
         Ok(self.memory.values[slot].insert(tensor).clone())
     }
 
-    fn write(&mut self, slots: &[Slot], tensors: Vec<Tensor>) -> Result<()> {
+    fn write(
+        &mut self,
+        slots: &[Slot],
+        tensors: impl IntoIterator<Item = Tensor, IntoIter: ExactSizeIterator>,
+    ) -> Result<()> {
+        let tensors = tensors.into_iter();
         let (expected, found) = (slots.len(), tensors.len());
         ensure!(expected == found, "{found} values stand for {expected}");
         for (&slot, tensor) in slots.iter().zip(tensors) {
@@ -167,6 +173,17 @@ impl<'a> Execution<'a> {
     }
 
     fn block(&mut self, block: &'a Block, arguments: Vec<Tensor>) -> Flow<Vec<Tensor>> {
+        let mut results = Vec::new();
+        self.block_into(block, arguments.into_iter(), &mut results)?;
+        Ok(results)
+    }
+
+    fn block_into(
+        &mut self,
+        block: &'a Block,
+        arguments: impl ExactSizeIterator<Item = Tensor>,
+        results: &mut Vec<Tensor>,
+    ) -> Flow<()> {
         self.write(&block.parameters, arguments)?;
         self.show(&block.parameters);
         let mut steps = &block.steps[..];
@@ -177,9 +194,11 @@ impl<'a> Execution<'a> {
             done.iter().for_each(|step| self.free(&step.last_uses));
             steps = rest;
         }
-        let results: Result<_> = block.yields.iter().map(|&slot| self.read(slot)).collect();
+        for &slot in &block.yields {
+            results.push(self.read(slot)?);
+        }
         self.free(&block.leftovers);
-        Ok(results?)
+        Ok(())
     }
 
     /// Runs the first of `steps`, or as many as one plan takes in, and returns their number.
@@ -191,6 +210,7 @@ impl<'a> Execution<'a> {
             packed,
             ..
         } = self.memory;
+        let is_observed = self.observer.is_some();
         let (plans, steps) = match self.observer {
             Some(_) => (single_plans, &steps[..1]),
             None => (plans, steps),
@@ -207,9 +227,11 @@ impl<'a> Execution<'a> {
                 );
                 plans.insert(number, planner.plan(steps));
             }
-            if let Some(plan) = plans.get(&number).filter(|plan| plan.steps > 0) {
+            if let Some(plan) = plans.get_mut(&number).filter(|plan| plan.steps > 0) {
                 self.shared.meter.charge(plan.work)?;
-                plan.run(values, workspace, &mut self.shared.meter)?;
+                // Holding on to every plan's results would keep all of a model's in memory.
+                let recycles = !is_observed && plan.steps == steps.len();
+                plan.run(values, workspace, &mut self.shared.meter, recycles)?;
                 return Ok(plan.steps);
             }
         }

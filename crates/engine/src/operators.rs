@@ -12,10 +12,10 @@ mod layout;
 pub(crate) mod matrix;
 mod normalization;
 mod padding;
-mod product;
+pub(crate) mod product;
 pub(crate) mod recurrent;
 mod reduction;
-mod slicing;
+pub(crate) mod slicing;
 mod unary;
 pub(crate) mod window;
 

@@ -4,36 +4,52 @@
 //! tuned kernel or follows from constants and shapes. It serves until an input changes its shape.
 
 mod arena;
+mod elementwise;
+mod listing;
+mod movement;
 mod planner;
-mod selection;
+mod products;
+mod site;
+mod statistics;
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
 use litesmith_ir::Node;
-use litesmith_kernels::tuned::{Cpu, Floats, Kernel};
-use litesmith_tensor::{Constant, DType, Tensor};
+use litesmith_kernels::tuned::{Cpu, Kernel, Memory, Stock, Update};
+use litesmith_tensor::{Constant, DType, Storage, Tensor};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::error::Result;
 use crate::meter::Meter;
 use crate::program::Slot;
-pub(crate) use planner::{PackedWeights, Planner};
+pub(crate) use planner::Planner;
+
+/// The most operands of an instruction.
+const MOST_OPERANDS: usize = 16;
 
 /// The processor and the memory that all of an engine's plans share.
 pub(crate) struct Workspace {
     cpu: Cpu,
-    arena: Floats,
+    arena: Memory,
 }
 
 impl Workspace {
     pub fn new(threads: usize) -> Self {
         Self {
             cpu: Cpu::new(threads),
-            arena: Floats::default(),
+            arena: Memory::default(),
         }
     }
+}
+
+/// The packed form of each step's constant weights, which outlasts a change of shapes.
+#[derive(Default)]
+pub(crate) struct PackedWeights {
+    /// By the number of the step.
+    packed: FxHashMap<usize, Arc<Memory>>,
+    stock: Stock,
 }
 
 /// A value from before the plan, and what the plan assumes of it.
@@ -41,13 +57,17 @@ struct Input {
     slot: Slot,
     dtype: DType,
     shape: Vec<usize>,
+    /// Holds a copy of a value that is not aligned for its elements.
+    realigned: Memory,
 }
 
 /// Where an array is kept while a plan runs.
 #[derive(Clone)]
 enum Place {
+    /// An operand that is absent, which kernels see as empty.
+    Nowhere,
     Input(usize),
-    Constant(Arc<Floats>),
+    Constant(Arc<Memory>),
     /// By its position in [`Plan::buffers`].
     Buffer(usize),
 }
@@ -57,6 +77,8 @@ struct Instruction {
     node: Node,
     kernel: Box<dyn Kernel>,
     operands: Vec<Place>,
+    /// The elementwise operators that follow, each with its other operand.
+    updates: Vec<(Box<dyn Update>, Place)>,
 }
 
 /// Where a value comes from.
@@ -69,8 +91,11 @@ enum Source {
 /// A value that outlives the plan.
 struct Output {
     slot: Slot,
+    dtype: DType,
     shape: Vec<usize>,
     source: Source,
+    /// The last call's, whose memory serves again once it is no longer in use.
+    last: Option<Tensor>,
 }
 
 #[derive(Default)]
@@ -83,7 +108,39 @@ pub(crate) struct Plan {
     instructions: Vec<Instruction>,
     /// The part of the arena that each instruction writes.
     buffers: Vec<Range<usize>>,
+    arena_size: usize,
     outputs: Vec<Output>,
+}
+
+impl Input {
+    /// Values without bytes lend only their shapes.
+    fn stored<'a>(&self, values: &'a [Option<Tensor>]) -> &'a [u8] {
+        let storage = values[self.slot].as_ref().and_then(Tensor::storage);
+        storage.map_or(&[], |storage| storage)
+    }
+
+    fn is_aligned(&self, bytes: &[u8]) -> bool {
+        bytes.as_ptr().addr() & (self.dtype.size().unwrap_or(1) - 1) == 0
+    }
+
+    fn realign(&mut self, values: &[Option<Tensor>]) -> Result<()> {
+        let stored = self.stored(values);
+        match self.realigned.len() == stored.len() {
+            _ if self.is_aligned(stored) => {}
+            true => self.realigned.copy_from_slice(stored),
+            false => self.realigned = Memory::copy_of(stored)?,
+        }
+        Ok(())
+    }
+
+    fn bytes<'a>(&'a self, values: &'a [Option<Tensor>]) -> &'a [u8] {
+        let stored = self.stored(values);
+        if self.is_aligned(stored) {
+            stored
+        } else {
+            &self.realigned
+        }
+    }
 }
 
 impl Plan {
@@ -95,73 +152,88 @@ impl Plan {
         })
     }
 
-    /// Sets the values that later steps need. The plan must [fit](Self::fits).
+    /// Sets the values that later steps need. The plan must [fit](Self::fits). If it `recycles`,
+    /// it keeps hold of them until its next run.
     pub fn run(
-        &self,
+        &mut self,
         values: &mut [Option<Tensor>],
         workspace: &mut Workspace,
         meter: &mut Meter,
+        recycles: bool,
     ) -> Result<()> {
-        let needed = self
-            .buffers
-            .iter()
-            .map(|buffer| buffer.end)
-            .max()
-            .unwrap_or(0);
-        if workspace.arena.len() < needed {
-            workspace.arena = Floats::zeros(needed)?;
+        if workspace.arena.len() < self.arena_size {
+            workspace.arena = Memory::default();
+            workspace.arena = Memory::zeros(self.arena_size)?;
         }
-        let Workspace { cpu, arena } = workspace;
-        let tensors = self
-            .inputs
-            .iter()
-            .filter_map(|input| values[input.slot].clone());
-        let tensors: Vec<_> = tensors.collect();
-        if !self.instructions.is_empty() {
-            // Inputs of other types lend only their shapes.
-            let inputs: Vec<_> = tensors
-                .iter()
-                .map(|x| x.values().unwrap_or_default())
-                .collect();
-            cpu.enter(|| self.compute(cpu, &inputs, arena, meter));
+        for input in &mut self.inputs {
+            input.realign(values)?;
         }
-        for Output {
-            slot,
-            shape,
-            source,
-        } in &self.outputs
-        {
-            values[*slot] = Some(match source {
-                Source::Known(constant) => constant.tensor(),
-                Source::Computed(Place::Input(at)) => tensors[*at].reshaped(shape.clone())?,
-                Source::Computed(Place::Constant(floats)) => {
-                    Tensor::new(shape.clone(), floats.to_vec())?
-                }
-                Source::Computed(Place::Buffer(at)) => {
-                    Tensor::new(shape.clone(), arena[self.buffers[*at].clone()].to_vec())?
-                }
-            });
+        self.compute(values, workspace, meter);
+        for output in &mut self.outputs {
+            let Output { dtype, shape, .. } = output;
+            let bytes = match &output.source {
+                Source::Known(_) | Source::Computed(Place::Nowhere) => &[],
+                Source::Computed(Place::Input(at)) => self.inputs[*at].stored(values),
+                Source::Computed(Place::Constant(memory)) => memory,
+                Source::Computed(Place::Buffer(at)) => &workspace.arena[self.buffers[*at].clone()],
+            };
+            let tensor = match (&output.source, output.last.take()) {
+                (Source::Known(constant), last) => last.unwrap_or_else(|| constant.tensor()),
+                (_, Some(last)) => last.refilled(bytes)?,
+                (_, None) => Tensor::from_storage(*dtype, shape.clone(), Storage::copy_of(bytes))?,
+            };
+            output.last = recycles.then(|| tensor.clone());
+            values[output.slot] = Some(tensor);
         }
         Ok(())
     }
 
-    fn compute(&self, cpu: &Cpu, inputs: &[Cow<[f32]>], arena: &mut [f32], meter: &mut Meter) {
+    fn compute(&self, values: &[Option<Tensor>], workspace: &mut Workspace, meter: &mut Meter) {
+        let Workspace { cpu, arena } = workspace;
         for (instruction, written) in self.instructions.iter().zip(&self.buffers) {
             let (before, rest) = arena.split_at_mut(written.start);
             let (output, after) = rest.split_at_mut(written.len());
-            let operands = instruction.operands.iter().map(|place| match place {
-                Place::Input(at) => &*inputs[*at],
-                Place::Constant(floats) => floats,
-                Place::Buffer(at) => match self.buffers[*at].clone() {
-                    read if read.start < written.start => &before[read],
-                    read => &after[read.start - written.end..][..read.len()],
-                },
-            });
+            let arrays = Arrays {
+                plan: self,
+                values,
+                before,
+                after,
+                written,
+            };
+            let operands = instruction.operands.iter().map(|place| arrays.at(place));
+            let operands: SmallVec<[_; MOST_OPERANDS]> = operands.collect();
+            let update = |start: usize, piece: &mut [u8]| {
+                for (update, operand) in &instruction.updates {
+                    update.apply(cpu, arrays.at(operand), start, piece);
+                }
+            };
+            let then = (!instruction.updates.is_empty()).then_some(&update as _);
             let start = meter.now();
-            instruction
-                .kernel
-                .run(cpu, &operands.collect::<SmallVec<[_; 8]>>(), output);
+            instruction.kernel.run(cpu, &operands, output, then);
             meter.record(instruction.node, start);
+        }
+    }
+}
+
+/// What an instruction can read: all but the part of the arena that it writes.
+struct Arrays<'a> {
+    plan: &'a Plan,
+    values: &'a [Option<Tensor>],
+    before: &'a [u8],
+    after: &'a [u8],
+    written: &'a Range<usize>,
+}
+
+impl<'a> Arrays<'a> {
+    fn at(&self, place: &'a Place) -> &'a [u8] {
+        match place {
+            Place::Nowhere => &[],
+            Place::Input(at) => self.plan.inputs[*at].bytes(self.values),
+            Place::Constant(memory) => memory,
+            Place::Buffer(at) => match self.plan.buffers[*at].clone() {
+                read if read.start < self.written.start => &self.before[read],
+                read => &self.after[read.start - self.written.end..][..read.len()],
+            },
         }
     }
 }

@@ -84,7 +84,10 @@ pub(crate) fn walk<const N: usize>(
 }
 
 /// Sizes and steps, without axes of size 1, and with neighbours that move together merged.
-fn merged_axes<const N: usize>(shape: &[usize], layouts: [&Layout; N]) -> Vec<(usize, [isize; N])> {
+pub(crate) fn merged_axes<const N: usize>(
+    shape: &[usize],
+    layouts: [&Layout; N],
+) -> Vec<(usize, [isize; N])> {
     let mut axes: Vec<(usize, [isize; N])> = Vec::new();
     for (axis, &size) in shape.iter().enumerate().filter(|&(_, &size)| size != 1) {
         let steps = layouts.map(|layout| layout.strides[axis]);

@@ -23,7 +23,7 @@ pub struct WindowAxis {
 }
 
 impl WindowAxis {
-    const UNIT: Self = Self {
+    pub(crate) const UNIT: Self = Self {
         input: 1,
         output: 1,
         size: 1,

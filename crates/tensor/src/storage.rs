@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use bytemuck::Pod;
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use memmap2::Mmap;
 
 /// How much of a mapped file a scan keeps resident.
@@ -51,6 +51,21 @@ impl Storage {
     /// Takes over a vector without copying it.
     pub fn from_vec<T: Pod + Send>(values: Vec<T>) -> Self {
         Bytes::from_owner(Owned(values)).into()
+    }
+
+    /// A copy of `contents`, which can be [refilled](crate::Tensor::refilled) without allocating.
+    pub fn copy_of(contents: &[u8]) -> Self {
+        // Once split, the buffer has a count of references, so that no clone has to allocate one.
+        BytesMut::from(contents).split().freeze().into()
+    }
+
+    /// A copy of as many `contents`, in this memory if nothing else uses it.
+    pub(crate) fn refilled(self, contents: &[u8]) -> Self {
+        let Ok(mut bytes) = self.bytes.try_into_mut() else {
+            return Self::copy_of(contents);
+        };
+        bytes.copy_from_slice(contents);
+        bytes.freeze().into()
     }
 
     /// The same bytes, for a decoder that hands out parts of them.

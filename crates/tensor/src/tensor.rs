@@ -12,11 +12,11 @@ use crate::{DType, Element, Storage, TensorError, element_count, layout, with_el
 
 type Result<T> = std::result::Result<T, TensorError>;
 
-/// An immutable, row-major array. Cloning shares the elements.
+/// An immutable, row-major array. Cloning shares the elements, and allocates nothing.
 #[derive(Clone, PartialEq)]
 pub struct Tensor {
     dtype: DType,
-    shape: Vec<usize>,
+    shape: Arc<[usize]>,
     data: Data,
 }
 
@@ -35,7 +35,7 @@ impl Tensor {
     /// A tensor with no axes.
     pub fn scalar<T: Element>(value: T) -> Self {
         Self {
-            shape: Vec::new(),
+            shape: Arc::default(),
             ..Self::vector(vec![value])
         }
     }
@@ -44,7 +44,7 @@ impl Tensor {
     pub fn vector<T: Element>(values: Vec<T>) -> Self {
         Self {
             dtype: T::DTYPE,
-            shape: vec![values.len()],
+            shape: [values.len()].into(),
             data: Data::Packed(Storage::from_vec(values)),
         }
     }
@@ -63,14 +63,18 @@ impl Tensor {
             return Err(wrong_size(dtype, shape, storage.len(), "bytes"));
         }
         let data = Data::Packed(storage);
-        Ok(Self { dtype, shape, data })
+        Ok(Self {
+            dtype,
+            shape: shape.into(),
+            data,
+        })
     }
 
     /// A tensor of byte strings.
     pub fn from_strings(shape: impl Into<Vec<usize>>, strings: Vec<Bytes>) -> Result<Self> {
         let flat = Self {
             dtype: DType::String,
-            shape: vec![strings.len()],
+            shape: [strings.len()].into(),
             data: Data::Strings(strings.into()),
         };
         flat.reshaped(shape)
@@ -97,6 +101,23 @@ impl Tensor {
         match dtype {
             DType::String => Self::from_strings(shape, vec![Bytes::new(); count]),
             _ => Self::from_storage(dtype, shape, vec![0; dtype.bytes_for(count)].into()),
+        }
+    }
+
+    /// A tensor of this type and shape whose elements have the bytes `contents`. It takes over this
+    /// one's memory if that is not shared.
+    pub fn refilled(self, contents: &[u8]) -> Result<Self> {
+        match self.data {
+            Data::Packed(storage) if storage.len() == contents.len() => Ok(Self {
+                data: Data::Packed(storage.refilled(contents)),
+                ..self
+            }),
+            _ => Err(wrong_size(
+                self.dtype,
+                self.shape.to_vec(),
+                contents.len(),
+                "bytes",
+            )),
         }
     }
 
@@ -166,7 +187,11 @@ impl Tensor {
             return Err(wrong_size(self.dtype, shape, self.len(), "elements"));
         }
         let (dtype, data) = (self.dtype, self.data.clone());
-        Ok(Self { dtype, shape, data })
+        Ok(Self {
+            dtype,
+            shape: shape.into(),
+            data,
+        })
     }
 
     /// The tensor whose axis `i` is this one's axis `order[i]`.
@@ -199,12 +224,16 @@ impl Tensor {
             }),
         };
         let dtype = self.dtype;
-        Ok(Self { dtype, shape, data })
+        Ok(Self {
+            dtype,
+            shape: shape.into(),
+            data,
+        })
     }
 
     /// Some of the slices along axis 0. Numbers are not copied.
     pub fn rows(&self, rows: Range<usize>) -> Result<Self> {
-        let mut shape = self.shape.clone();
+        let mut shape = self.shape.to_vec();
         let Some(first) = shape.first_mut().filter(|first| rows.end <= **first) else {
             return Err(wrong_size(self.dtype, shape, rows.end, "rows"));
         };

@@ -4,10 +4,9 @@ use litesmith_ir::Shape;
 use litesmith_ir::ops::Convolution;
 use litesmith_kernels::Window;
 use litesmith_kernels::reference::convolution::{self, convolve, depthwise, transposed};
-use litesmith_kernels::reference::quantized::product::Requantization;
-use litesmith_tensor::{DType, Tensor};
+use litesmith_tensor::Tensor;
 
-use super::product::{Weighted, dynamic_range};
+use super::product::Weighted;
 use super::window::placed;
 use crate::call::{Argument, Call};
 use crate::error::Result;
@@ -16,7 +15,7 @@ use crate::error::Result;
 pub(crate) struct Geometry {
     pub transposed: bool,
     pub input: usize,
-    bias: usize,
+    pub bias: usize,
 }
 
 impl Geometry {
@@ -71,23 +70,10 @@ pub(super) fn evaluate(op: &Convolution, call: &Call) -> Result<Vec<Tensor>> {
         Convolution::Conv3dTranspose(_) => filter.tensor.permuted(&[3, 0, 1, 2, 4])?,
         _ => filter.tensor.clone(),
     };
-    // LiteRT keeps an older kernel for a plain convolution whose filter has one scale throughout.
-    let one_scale = filter
-        .scaling
-        .is_some_and(|s| s.scales.iter().all(|&scale| scale == s.scales[0]));
-    let older =
-        matches!(op, Convolution::Conv2d(_)) && one_scale && shape.last() == tensor.shape().last();
     let weighted = Weighted {
         input,
         weights: &Argument { tensor, ..*filter },
         bias: call.optional(geometry.bias),
-        requantization: Requantization::FixedPoint,
-        accumulator: match op {
-            Convolution::Conv2d(op) => op.quantized_bias_type,
-            Convolution::TransposeConv(op) => op.quantized_bias_type,
-            _ => DType::I64,
-        },
-        range: dynamic_range(!older),
         parts: shape[0],
     };
     weighted.evaluate(call, &|input, filter, bias, output| {

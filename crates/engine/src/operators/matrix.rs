@@ -2,12 +2,10 @@
 
 use litesmith_ir::ops::{BatchMatMul, FullyConnected, Matrix, WeightsFormat};
 use litesmith_ir::{ensure, fault};
-use litesmith_kernels::reference::quantized::product::Requantization;
 use litesmith_kernels::reference::{fourier, matmul, movement};
-use litesmith_tensor::{DType, Tensor};
+use litesmith_tensor::Tensor;
 
-use super::product::{Weighted, dynamic_range};
-use crate::Rounding;
+use super::product::Weighted;
 use crate::call::{Argument, Call};
 use crate::error::Result;
 
@@ -39,14 +37,6 @@ fn rows(call: &Call) -> Result<usize> {
     Ok(call.outcome(0)?.shape.iter().rev().skip(1).product())
 }
 
-/// How a dense layer brings its sums to the result's scale.
-pub(crate) fn requantization(call: &Call) -> Result<Requantization> {
-    Ok(match call.rounding {
-        Rounding::LiteRt if call.tensor(1)?.dtype() != DType::I16 => Requantization::Float,
-        _ => Requantization::FixedPoint,
-    })
-}
-
 fn fully_connected(op: &FullyConnected, call: &Call) -> Result<Vec<Tensor>> {
     ensure!(
         op.weights_format == WeightsFormat::Default,
@@ -56,9 +46,6 @@ fn fully_connected(op: &FullyConnected, call: &Call) -> Result<Vec<Tensor>> {
         input: call.argument(0)?,
         weights: call.argument(1)?,
         bias: call.optional(2),
-        requantization: requantization(call)?,
-        accumulator: op.quantized_bias_type,
-        range: dynamic_range(op.asymmetric_quantize_inputs),
         parts: rows(call)?,
     };
     weighted.evaluate(call, &matmul::fully_connected)
@@ -88,9 +75,6 @@ fn batch_matmul(op: &BatchMatMul, call: &Call) -> Result<Vec<Tensor>> {
         input: &left,
         weights: &right,
         bias: None,
-        requantization: Requantization::FixedPoint,
-        accumulator: DType::I64,
-        range: dynamic_range(op.asymmetric_quantize_inputs),
         parts: rows(call)?,
     };
     weighted.evaluate(call, &|left, right, _, output| {

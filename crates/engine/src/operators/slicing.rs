@@ -23,17 +23,19 @@ pub(super) fn evaluate(op: &Slicing, call: &Call) -> Result<Vec<Tensor>> {
 }
 
 fn strided_slice(op: &StridedSlice, call: &Call) -> Result<Vec<Tensor>> {
-    let known = |position| -> Result<Vec<_>> {
-        Ok(call
-            .ints(position)?
-            .into_iter()
-            .map(|int| Some(Dim::new(int)))
-            .collect())
-    };
-    let cuts = op.cuts(
-        &Shape::of(call.shape(0)?),
-        [&known(1)?, &known(2)?, &known(3)?],
-    )?;
+    let indices = [call.ints(1)?, call.ints(2)?, call.ints(3)?];
+    let ((spans, shape), input) = (spans(op, call.shape(0)?, indices)?, call.view(0)?);
+    call.fill(|output| slice(input, &spans, &mut output.reshaped(&shape)?))
+}
+
+/// What `[begin, end, strides]` pick along each axis of `shape`, and how many elements.
+pub(crate) fn spans(
+    op: &StridedSlice,
+    shape: &[usize],
+    indices: [Vec<i64>; 3],
+) -> Result<(Vec<Span>, Vec<usize>)> {
+    let known = indices.map(|ints| Vec::from_iter(ints.into_iter().map(|int| Some(Dim::new(int)))));
+    let cuts = op.cuts(&Shape::of(shape), [&known[0], &known[1], &known[2]])?;
     let span = |cut: &Cut| match cut {
         Cut::Index(index) => Some((Span::from(index.as_ref()?.fixed()?), 1)),
         Cut::Range(Some(steps)) => {
@@ -44,9 +46,7 @@ fn strided_slice(op: &StridedSlice, call: &Call) -> Result<Vec<Tensor>> {
     };
     let spans = cuts.iter().filter(|&cut| *cut != Cut::NewAxis).map(span);
     let spans: Option<(Vec<_>, Vec<_>)> = spans.collect();
-    let (spans, shape) = spans.ok_or_else(|| fault!("its indices are out of range"))?;
-    let input = call.view(0)?;
-    call.fill(|output| slice(input, &spans, &mut output.reshaped(&shape)?))
+    Ok(spans.ok_or_else(|| fault!("its indices are out of range"))?)
 }
 
 /// Cuts an operand into consecutive parts along an axis, which the results may lack.

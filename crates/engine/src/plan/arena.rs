@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use litesmith_kernels::tuned::Floats;
+use litesmith_kernels::tuned::Memory;
 
 /// A buffer that the instruction at its own position writes.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Lifetime {
+    /// In bytes.
     pub len: usize,
     /// The last instruction that needs it.
     pub until: usize,
@@ -15,7 +16,7 @@ pub(super) struct Lifetime {
 
 /// Gives each buffer in turn the lowest gap that holds it, which keeps recently used memory in use.
 pub(super) fn place(lifetimes: &[Lifetime]) -> Vec<Range<usize>> {
-    let padded = |len: usize| len.next_multiple_of(Floats::LINE);
+    let padded = |len: usize| len.next_multiple_of(Memory::LINE);
     let mut gaps = BTreeMap::from([(0, usize::MAX)]);
     let mut expiring = vec![Vec::new(); lifetimes.len()];
     let mut buffers = Vec::with_capacity(lifetimes.len());
@@ -48,15 +49,15 @@ mod tests {
 
     #[test]
     fn memory_is_reused_once_its_last_reader_has_run() {
-        let lifetimes = [(16, 1), (10, 2), (16, 3), (16, 4), (32, usize::MAX)];
+        let lifetimes = [(64, 1), (40, 2), (64, 3), (64, 4), (128, usize::MAX)];
         let buffers = place(&lifetimes.map(|(len, until)| Lifetime { len, until }));
-        assert_eq!(buffers, [0..16, 16..26, 0..16, 16..32, 32..64]);
+        assert_eq!(buffers, [0..64, 64..104, 0..64, 64..128, 128..256]);
     }
 
     #[test]
     fn neighbouring_gaps_merge() {
-        let lifetimes = [(16, 2), (16, 2), (16, 3), (32, 3)];
+        let lifetimes = [(64, 2), (64, 2), (64, 3), (128, 3)];
         let buffers = place(&lifetimes.map(|(len, until)| Lifetime { len, until }));
-        assert_eq!(buffers[3], 0..32);
+        assert_eq!(buffers[3], 0..128);
     }
 }

@@ -23,7 +23,7 @@ impl Span {
 }
 
 /// Where the elements of `part` lie in `whole`.
-fn spanned(whole: &[usize], spans: &[Span], part: &[usize]) -> Result<Layout> {
+pub(crate) fn spanned(whole: &[usize], spans: &[Span], part: &[usize]) -> Result<Layout> {
     fits(whole.len() == spans.len() && whole.len() == part.len())?;
     let mut layout = Layout::dense(whole);
     if part.contains(&0) {

@@ -63,12 +63,17 @@ pub(super) fn logistic<V: Vector>(x: V) -> V {
         .div(small.offset(1.0))
 }
 
-/// By way of `e^(-2|x|) - 1`, which keeps its accuracy near zero.
+/// `e^x - 1` for `x <= 0`, which keeps its accuracy near zero.
+#[inline(always)]
+pub(super) fn decay_less_one<V: Vector>(x: V) -> V {
+    let (n, p) = reduce(V::splat(-20.0).max(x));
+    let power = n.exp2();
+    power.mul_add(p, power.offset(-1.0))
+}
+
 #[inline(always)]
 pub(super) fn tanh<V: Vector>(x: V) -> V {
-    let (n, p) = reduce(V::splat(-20.0).max(x.abs().scale(-2.0)));
-    let power = n.exp2();
-    let less_one = power.mul_add(p, power.offset(-1.0));
+    let less_one = decay_less_one(x.abs().scale(-2.0));
     let negative = less_one.div(less_one.offset(2.0));
     x.if_less(V::splat(0.0), negative, negative.abs())
 }

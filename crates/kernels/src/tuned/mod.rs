@@ -1,31 +1,52 @@
-//! Fast kernels for `float32`. Each is prepared for fixed shapes, and then runs without allocating.
+//! Fast kernels. Each is prepared for fixed shapes, and then runs without allocating.
 //!
-//! A constructor returns `None` for shapes that it does not take, which the reference kernels do.
+//! A constructor returns `None` for what it does not take, which the reference kernels do. Kernels
+//! of quantized integers give exactly the reference kernels' results.
 
 mod cpu;
 pub mod elementwise;
 mod functions;
+mod lines;
+mod memory;
+pub mod movement;
+pub mod padding;
+mod pool;
 pub mod product;
+pub mod quantized;
 pub mod rearrangement;
 pub mod rows;
-mod taps;
 #[cfg(test)]
 mod tests;
-mod tile;
+mod transposition;
 mod vector;
 pub mod windowed;
 
-pub use cpu::{Cpu, Floats};
-use vector::{Task, Vector};
+pub use cpu::Cpu;
+use memory::Shared;
+pub use memory::{Memory, Stock};
+use vector::Instructions;
 
-/// A computation whose shapes are fixed.
+/// A computation whose shapes are fixed. Arrays are bytes that are aligned for their elements.
 pub trait Kernel: Send + Sync {
-    /// Sets every element of `output`.
+    /// The bytes in the output.
+    fn size(&self) -> usize;
+
+    /// Sets all of `output`.
     ///
     /// # Panics
     ///
     /// May panic if the slices do not have the lengths that the kernel was prepared for.
-    fn run(&self, cpu: &Cpu, inputs: &[&[f32]], output: &mut [f32]);
+    fn run(&self, cpu: &Cpu, inputs: &[&[u8]], output: &mut [u8], then: Then);
+}
+
+/// Is given each piece of an output once, with the byte at which it starts, as soon as the piece is
+/// set and while it is still in the cache.
+pub type Then<'a> = Option<&'a (dyn Fn(usize, &mut [u8]) + Sync)>;
+
+/// A change to each element of an array, in place, which can follow any kernel as its [`Then`].
+pub trait Update: Send + Sync {
+    /// Changes the piece that starts at byte `start`. `operand` is a whole second array, or empty.
+    fn apply(&self, cpu: &Cpu, operand: &[u8], start: usize, piece: &mut [u8]);
 }
 
 /// The least and greatest result of a kernel.
@@ -34,48 +55,108 @@ pub type Bounds = [f32; 2];
 /// No bounds.
 pub const UNBOUNDED: Bounds = [f32::NEG_INFINITY, f32::INFINITY];
 
-/// About how many simple operations are worth handing to another thread.
-const SHARE: usize = 1 << 14;
+/// The bytes of output that stay in the first-level cache until they are updated.
+const CACHED_PIECE: usize = 16 << 10;
 
-/// A kernel whose output can be cut into pieces that are computed apart.
+/// The elements of an array, which may be absent.
+fn cells<T: bytemuck::Pod>(bytes: &[u8]) -> &[T] {
+    match bytes {
+        [] => &[],
+        _ => bytemuck::cast_slice(bytes),
+    }
+}
+
+/// The number of elements in `shape`, if there are any and 32 bits can address their bytes.
+fn addressable(shape: &[usize]) -> Option<usize> {
+    let count = shape
+        .iter()
+        .try_fold(1_usize, |count, &size| count.checked_mul(size))?;
+    (1..1 << 30).contains(&count).then_some(count)
+}
+
+/// How an output can be cut into pieces that are computed apart.
+#[derive(Debug, Clone, Copy)]
+struct Cuts {
+    /// The bytes in the output.
+    size: usize,
+    /// The bytes that each cut is a multiple of.
+    unit: usize,
+    /// About how many times longer than a copy the output takes.
+    cost: usize,
+    /// The bytes of working memory that a piece needs.
+    scratch: usize,
+}
+
+impl Cuts {
+    fn new(size: usize, unit: usize, cost: usize) -> Self {
+        Self {
+            size,
+            unit,
+            cost,
+            scratch: 0,
+        }
+    }
+}
+
+/// What a piece is computed from.
+struct Context<'a> {
+    instructions: Instructions,
+    inputs: &'a [&'a [u8]],
+    scratch: &'a mut [u8],
+}
+
+/// A kernel that can compute any consecutive part of its output.
 trait Piecewise: Send + Sync {
-    /// The number of elements that each cut is a multiple of.
-    fn unit(&self) -> usize;
+    fn cuts(&self) -> Cuts;
 
-    /// About how many simple operations an element takes.
-    fn cost(&self) -> usize {
-        1
-    }
-
-    /// Computes the piece of the output that begins at `start`. Must be `#[inline(always)]`.
-    fn compute<V: Vector>(&self, inputs: &[&[f32]], start: usize, piece: &mut [f32]);
-}
-
-struct Piece<'a, K> {
-    kernel: &'a K,
-    inputs: &'a [&'a [f32]],
-    start: usize,
-    output: &'a mut [f32],
-}
-
-impl<K: Piecewise> Task for Piece<'_, K> {
-    #[inline(always)]
-    fn run<V: Vector>(self) {
-        self.kernel
-            .compute::<V>(self.inputs, self.start, self.output);
-    }
+    /// Computes the piece of the output that begins at byte `start`.
+    fn compute(&self, context: &mut Context, start: usize, piece: &mut [u8]);
 }
 
 impl<K: Piecewise> Kernel for K {
-    fn run(&self, cpu: &Cpu, inputs: &[&[f32]], output: &mut [f32]) {
-        let least = (SHARE / self.cost().max(1)).max(1);
-        cpu.split(output, self.unit(), least, &|start, output| {
-            cpu.instructions.run(Piece {
-                kernel: self,
-                inputs,
-                start,
-                output,
-            });
-        });
+    fn size(&self) -> usize {
+        self.cuts().size
     }
+
+    fn run(&self, cpu: &Cpu, inputs: &[&[u8]], output: &mut [u8], then: Then) {
+        run_in_pieces(self, cpu, inputs, output, then);
+    }
+}
+
+#[allow(unsafe_code)]
+fn run_in_pieces(
+    kernel: &dyn Piecewise,
+    cpu: &Cpu,
+    inputs: &[&[u8]],
+    output: &mut [u8],
+    then: Then,
+) {
+    let cuts = kernel.cuts();
+    assert_eq!(output.len(), cuts.size);
+    let units = cuts.size.div_ceil(cuts.unit);
+    let cost = cuts.cost + 2 * usize::from(then.is_some());
+    let shares = cpu.shares((cuts.size / Memory::LINE).saturating_mul(cost));
+    let shares = shares.min(units);
+    let step = match then {
+        Some(_) => (CACHED_PIECE / cuts.unit).max(1) * cuts.unit,
+        None => cuts.size,
+    };
+    let output = Shared::new(output);
+    cpu.for_each(shares, cuts.scratch, &|share, scratch| {
+        let [start, end] =
+            [share, share + 1].map(|at| cuts.size.min(at * units / shares * cuts.unit));
+        let mut context = Context {
+            instructions: cpu.instructions,
+            inputs,
+            scratch,
+        };
+        // SAFETY: the shares do not overlap, and each is computed once.
+        let share = unsafe { output.part(start, end - start) };
+        for (number, piece) in share.chunks_mut(step).enumerate() {
+            kernel.compute(&mut context, start + number * step, piece);
+            if let Some(then) = then {
+                then(start + number * step, piece);
+            }
+        }
+    });
 }

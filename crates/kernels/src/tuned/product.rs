@@ -1,38 +1,97 @@
 //! Convolutions and matrix products, all as products of gathered rows and packed weights.
 //!
-//! A row of the left matrix is the pixels under a window, which a table finds in the input. The
-//! weights are packed into panels two vectors wide, in the order that the inner loop reads them.
+//! The input is first given its padding, so that a row of the left matrix is a few runs of
+//! elements at fixed distances from the window's corner, and no border is special.
 
-use std::ops::Range;
+mod assembly;
+mod multiplication;
+mod packing;
+mod tile;
+
 use std::sync::Arc;
 
-use super::taps::{self, PADDING, addressable};
-use super::tile::{Block, Multiplication, Pass, ROWS, Rows};
-use super::vector::Vector;
-use super::{Bounds, Cpu, Kernel, Piecewise};
+use super::padding::Margins;
+use super::quantized::{Dynamic, Integer, Weights};
+use super::{Bounds, Cpu, Kernel, Memory, addressable};
 use crate::reference::matmul::Batches;
-use crate::{Window, WindowAxis};
+use crate::{Result, Window, WindowAxis};
+use assembly::Assembly;
+use multiplication::{Pass, Rows};
 
-/// How many weights are multiplied by all rows before the next are read. They stay in the L2 cache.
-const CACHED_WEIGHTS: usize = 32 << 10;
-
-/// About how many multiplications a block has, which is what a thread takes on at once.
-const BLOCK_WORK: usize = 1 << 18;
-
-/// Pixels with fewer channels are too short for the inner loop, so neighbours are read together.
-const SHORT_PIXEL: usize = 16;
-
-/// Two kernels, of which the first need only run once if the weights are constant.
+/// The kernels that compute a product.
 pub struct Product {
-    /// From `[weights]` to the packed weights, which do not depend on the other operand's shape.
-    pub packing: Box<dyn Kernel>,
-    /// The length of the packed weights.
-    pub packed_len: usize,
-    /// From `[input, packed weights]`, and perhaps a bias, to the result.
-    pub multiplication: Box<dyn Kernel>,
+    /// The first reads the input, and each other what the one before it made.
+    pub preparation: Vec<Box<dyn Kernel>>,
+    /// From `[weights]` to the form that the kernel reads, unless it reads them as they are. That
+    /// form does not depend on the input's shape, so constant weights need it only once.
+    pub packing: Option<Box<dyn Kernel>>,
+    /// From `[prepared input, packed weights, bias of floats, what the first preparation made]`,
+    /// of which those that do not exist are empty.
+    pub kernel: Box<dyn Kernel>,
 }
 
-/// How far apart neighbouring weights lie.
+impl Product {
+    /// Runs all the kernels once, in memory of their own. `bias` may be empty.
+    pub fn compute(&self, cpu: &Cpu, [input, weights, bias]: [&[u8]; 3]) -> Result<Memory> {
+        let run = |kernel: &dyn Kernel, inputs: &[&[u8]]| -> Result<Memory> {
+            let mut output = Memory::zeros(kernel.size())?;
+            kernel.run(cpu, inputs, &mut output, None);
+            Ok(output)
+        };
+        let mut prepared = Vec::<Memory>::new();
+        for kernel in &self.preparation {
+            prepared.push(run(
+                &**kernel,
+                &[prepared.last().map_or(input, |last| last)],
+            )?);
+        }
+        let packed = self
+            .packing
+            .as_deref()
+            .map(|kernel| run(kernel, &[weights]))
+            .transpose()?;
+        let (input, first) = (
+            prepared.last().map_or(input, |last| last),
+            prepared.first().map_or(&[][..], |first| first),
+        );
+        run(
+            &*self.kernel,
+            &[input, packed.as_deref().unwrap_or(weights), bias, first],
+        )
+    }
+}
+
+/// What is multiplied.
+#[derive(Debug, Clone)]
+pub enum Numbers {
+    /// Floats.
+    Real,
+    /// Quantized integers.
+    Integer(Integer),
+    /// Floats that are rounded while the model runs, and quantized weights.
+    Dynamic(Dynamic),
+}
+
+impl Numbers {
+    pub(super) fn weights(&self) -> Option<&Weights> {
+        match self {
+            Self::Real => None,
+            Self::Integer(integer) => Some(&integer.weights),
+            Self::Dynamic(dynamic) => Some(&dynamic.weights),
+        }
+    }
+
+    /// The greatest magnitude of one product of integers.
+    pub(super) fn greatest_product(&self) -> Option<usize> {
+        let input = match self {
+            Self::Integer(integer) => integer.input.reach(),
+            _ => u8::MAX.into(),
+        };
+        Some(input * self.weights()?.reach())
+    }
+}
+
+/// How far apart neighbouring weights lie. Either `output` or `input` is 1.
 #[derive(Debug, Clone, Copy)]
 pub struct Strides {
     /// From one output channel to the next.
@@ -60,130 +119,16 @@ pub struct Filtering {
     pub bounds: Bounds,
 }
 
-/// Packs matrices of `columns` columns, each of which has `depth` rows for each of its taps.
-struct Packing {
-    columns: usize,
-    depth: usize,
-    strides: Strides,
-    panel_width: usize,
-    /// For each panel in turn and each of its taps: the first weight, and the number of columns.
-    slabs: Vec<(usize, usize)>,
-}
-
-impl Piecewise for Packing {
-    fn unit(&self) -> usize {
-        self.depth * self.panel_width
-    }
-
-    #[inline(always)]
-    fn compute<V: Vector>(&self, inputs: &[&[f32]], start: usize, output: &mut [f32]) {
-        let slabs = output
-            .chunks_exact_mut(self.unit())
-            .zip(&self.slabs[start / self.unit()..]);
-        for (slab, &(first, columns)) in slabs {
-            for (row, packed) in slab.chunks_exact_mut(2 * V::LANES).enumerate() {
-                let weights = &inputs[0][first + row * self.strides.input..];
-                for (column, to) in packed.iter_mut().enumerate() {
-                    *to = if column < columns {
-                        weights[column * self.strides.output]
-                    } else {
-                        0.0
-                    };
-                }
-            }
-        }
-    }
-}
-
-/// A product that is being put together, one pass at a time.
-struct Assembly {
-    packing: Packing,
-    passes: Vec<Pass>,
-}
-
-impl Assembly {
-    fn new(cpu: &Cpu, columns: usize, depth: usize, strides: Strides) -> Option<Self> {
-        let packing = Packing {
-            columns,
-            depth,
-            strides,
-            panel_width: 2 * cpu.instructions.lanes(),
-            slabs: Vec::new(),
-        };
-        let passes = Vec::new();
-        (columns > 0 && depth > 0).then_some(Self { packing, passes })
-    }
-
-    /// Packs some taps of the matrix that starts at `first`. Returns where its panels start.
-    fn pack(&mut self, first: usize, taps: &[usize]) -> usize {
-        let (start, packing) = (self.packed_len(), &mut self.packing);
-        for column in (0..packing.columns).step_by(packing.panel_width) {
-            let first = first + column * packing.strides.output;
-            let columns = packing.panel_width.min(packing.columns - column);
-            packing.slabs.extend(
-                taps.iter()
-                    .map(|tap| (first + tap * packing.strides.tap, columns)),
-            );
-        }
-        start
-    }
-
-    fn packed_len(&self) -> usize {
-        self.packing.slabs.len() * self.packing.unit()
-    }
-
-    fn finish(self, bounds: Bounds) -> Product {
-        let (columns, panel_width) = (self.packing.columns, self.packing.panel_width);
-        let mut blocks = Vec::new();
-        for (pass, Pass { rows, .. }) in self.passes.iter().enumerate() {
-            let (count, length) = (rows.targets.len(), (rows.taps * rows.depth).max(1));
-            let width = (CACHED_WEIGHTS / length / panel_width).max(1) * panel_width;
-            let height = (BLOCK_WORK / (length * width.min(columns)) / ROWS).max(4) * ROWS;
-            for first in (0..columns).step_by(width) {
-                blocks.extend(runs(count, height).map(|rows| Block {
-                    pass,
-                    rows,
-                    columns: first..columns.min(first + width),
-                }));
-            }
-        }
-        let deepest = self.passes.iter().map(|pass| pass.rows.depth).max();
-        Product {
-            packed_len: self.packed_len(),
-            packing: Box::new(self.packing),
-            multiplication: Box::new(Multiplication {
-                passes: self.passes,
-                blocks,
-                bounds,
-                panel_width,
-                zeros: vec![0.0; deepest.unwrap_or(0)],
-            }),
-        }
-    }
-}
-
-/// Cuts `0..count` into runs of `length`. The last takes in what is left over.
-fn runs(count: usize, length: usize) -> impl Iterator<Item = Range<usize>> {
-    let runs = (count / length).max(count.min(1));
-    (0..runs).map(move |run| {
-        run * length..if run + 1 == runs {
-            count
-        } else {
-            (run + 1) * length
-        }
-    })
-}
-
 /// Products of `[…, rows, depth]` and `[…, columns, depth]ᵀ` whose leading axes broadcast. With
 /// `transposed` false, the right matrices are stored as `[…, depth, columns]`.
 pub fn matrices(
     cpu: &Cpu,
+    numbers: &Numbers,
     [left, right, output]: [&[usize]; 3],
     transposed: bool,
     bounds: Bounds,
 ) -> Option<Product> {
-    addressable(left.iter().product())?;
-    addressable(output.iter().product())?;
+    let (margins, results) = (Margins::none(addressable(left)?), addressable(output)?);
     let Batches {
         rows,
         columns,
@@ -191,19 +136,19 @@ pub fn matrices(
         pairs,
     } = Batches::new(left, right, output).ok()?;
     let (output, input) = if transposed { (depth, 1) } else { (1, columns) };
-    let mut assembly = Assembly::new(
-        cpu,
-        columns,
-        depth,
-        Strides {
-            output,
-            tap: 0,
-            input,
-        },
-    )?;
+    let strides = Strides {
+        output,
+        tap: 0,
+        input,
+    };
+    let mut assembly = Assembly::new(cpu, numbers, &[margins], columns, strides)?;
+    let (sum, width) = (
+        assembly.depth([[0, 0, depth]].into_iter()),
+        assembly.width(),
+    );
     let count = right.iter().product::<usize>() / (columns * depth);
     let packed: Vec<_> = (0..count)
-        .map(|matrix| assembly.pack(matrix * columns * depth, &[0]))
+        .map(|matrix| assembly.pack(matrix * columns * depth, &sum))
         .collect();
     // Matrices that share their weights are one tall matrix.
     let (rows, pairs) = if count == 1 {
@@ -212,135 +157,186 @@ pub fn matrices(
         (rows, pairs)
     };
     let table = Arc::new(Rows {
-        taps: 1,
-        depth,
-        sources: (0..rows).map(|row| (row * depth) as u32).collect(),
+        sources: (0..rows).map(|row| (row * depth * width) as u32).collect(),
         targets: (0..rows).map(|row| (row * columns) as u32).collect(),
     });
-    assembly.passes.extend(
-        pairs
-            .iter()
-            .enumerate()
-            .map(|(result, &[left, right])| Pass {
-                rows: Arc::clone(&table),
-                input: left * rows * depth,
-                weights: packed[right],
-                bias: 0,
-                output: result * rows * columns,
-            }),
-    );
-    Some(assembly.finish(bounds))
+    for (result, [left, right]) in pairs.into_iter().enumerate() {
+        assembly.passes.push(Pass {
+            rows: Arc::clone(&table),
+            depth: Arc::clone(&sum),
+            input: left * rows * depth * width,
+            packed: packed[right],
+            channel: 0,
+            output: result * rows * columns,
+        });
+    }
+    assembly.finish(bounds, [results, columns])
+}
+
+/// A batch of images with their margins.
+struct Padded {
+    /// For the batch, the window's three axes and the channels.
+    margins: [Margins; 5],
+}
+
+impl Padded {
+    /// The most elements that margins may bring an input to, unless it is nearly that large itself.
+    const MOST: usize = 1 << 26;
+
+    fn new(sizes: &Filtering, along: impl Fn(&WindowAxis) -> Margins) -> Option<Self> {
+        let [depth, height, width] = sizes.window.0.each_ref().map(along);
+        let margins = [
+            Margins::none(sizes.batch),
+            depth,
+            height,
+            width,
+            Margins::none(sizes.inputs),
+        ];
+        let bare = addressable(&margins.map(|axis| axis.size))?;
+        let padded = addressable(&margins.map(|axis| axis.padded))?;
+        (padded <= Self::MOST.max(4 * bare)).then_some(Self { margins })
+    }
+
+    /// The first element of a pixel.
+    fn place(&self, image: usize, at: [usize; 3]) -> usize {
+        let inner = at.iter().chain(&[0]).zip(&self.margins[1..]);
+        inner.fold(image, |outer, (at, axis)| outer * axis.padded + at)
+    }
+
+    /// A row for each image and each choice of one pair from each of `stops`. A pair is a place in
+    /// this array, whose elements have `width` bytes, and one in an output of `shape`.
+    fn rows(&self, width: usize, stops: [Vec<[usize; 2]>; 3], shape: [usize; 4]) -> Arc<Rows> {
+        let (mut rows, channels) = (Rows::default(), self.margins[4].size);
+        for image in 0..self.margins[0].size {
+            for z in &stops[0] {
+                for y in &stops[1] {
+                    let source = self.place(image, [z[0], y[0], 0]);
+                    let line = ((image * shape[0] + z[1]) * shape[1] + y[1]) * shape[2];
+                    rows.sources.extend(
+                        stops[2]
+                            .iter()
+                            .map(|x| ((source + x[0] * channels) * width) as u32),
+                    );
+                    rows.targets
+                        .extend(stops[2].iter().map(|x| ((line + x[1]) * shape[3]) as u32));
+                }
+            }
+        }
+        Arc::new(rows)
+    }
 }
 
 /// A convolution whose channels fall into `groups`.
-pub fn convolution(cpu: &Cpu, sizes: Filtering, groups: usize) -> Option<Product> {
-    let (window, size) = (sizes.window, sizes.window.size());
+pub fn convolution(
+    cpu: &Cpu,
+    numbers: &Numbers,
+    sizes: Filtering,
+    groups: usize,
+) -> Option<Product> {
+    let (axes, strides) = (sizes.window.0, sizes.strides);
     let (depth, columns) = (sizes.inputs.checked_div(groups)?, sizes.outputs / groups);
-    addressable(sizes.batch * window.outputs() * sizes.outputs)?;
-    let table = taps::table(&window, sizes.batch, sizes.inputs)?;
-    let across = window.0[2];
-    let joined = if depth < SHORT_PIXEL && groups == 1 && across.dilation == 1 {
-        across.size
-    } else {
-        1
-    };
-    let mut apart = Rows::new(size, depth);
-    let mut together = Rows::new(size / joined, depth * joined);
-    for (stop, taps) in table.chunks_exact(size).enumerate() {
-        let whole = joined > 1 && across.taps(stop % across.output).len() == joined;
-        let (rows, step) = if whole {
-            (&mut together, joined)
-        } else {
-            (&mut apart, 1)
-        };
-        rows.sources.extend(taps.iter().step_by(step));
-        rows.targets.push((stop * sizes.outputs) as u32);
-    }
-    let tables = [together, apart].map(Arc::new);
-    let mut assembly = Assembly::new(cpu, columns, depth, sizes.strides)?;
-    let taps: Vec<_> = (0..size).collect();
+    let results = addressable(&[sizes.batch, sizes.window.outputs(), sizes.outputs])?;
+    let padded = Padded::new(&sizes, |axis| Margins {
+        before: axis.before,
+        size: axis.input,
+        padded: ((axis.output - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1)
+            .max(axis.before + axis.input),
+    })?;
+    let mut assembly = Assembly::new(cpu, numbers, &padded.margins, columns, strides)?;
+    let stops = axes.map(|axis| {
+        (0..axis.output)
+            .map(|stop| [stop * axis.stride, stop])
+            .collect()
+    });
+    let shape = [
+        axes[0].output,
+        axes[1].output,
+        axes[2].output,
+        sizes.outputs,
+    ];
+    let rows = padded.rows(assembly.width(), stops, shape);
+    // Neighbouring taps are one run if both their pixels and their weights follow each other.
+    let follow = groups == 1 && axes[2].dilation == 1 && strides.tap == depth * strides.input;
+    let joined = if follow { axes[2].size } else { 1 };
+    let sum = assembly.depth((0..sizes.window.size()).step_by(joined).map(|tap| {
+        let at = coordinates(tap, axes.map(|axis| axis.size));
+        let reach = [0, 1, 2].map(|i| at[i] * axes[i].dilation);
+        [padded.place(0, reach), tap * strides.tap, joined * depth]
+    }));
     for group in 0..groups {
-        let weights = assembly.pack(group * columns * sizes.strides.output, &taps);
-        assembly.passes.extend(tables.iter().map(|rows| Pass {
-            rows: Arc::clone(rows),
-            input: group * depth,
-            weights,
-            bias: group * columns,
+        let pass = Pass {
+            rows: Arc::clone(&rows),
+            depth: Arc::clone(&sum),
+            input: group * depth * assembly.width(),
+            packed: assembly.pack(group * columns * strides.output, &sum),
+            channel: group * columns,
             output: group * columns,
-        }));
+        };
+        assembly.passes.push(pass);
     }
-    Some(assembly.finish(sizes.bounds))
+    assembly.finish(sizes.bounds, [results, sizes.outputs])
 }
 
 /// A transposed convolution, whose window slides over the output.
 ///
 /// Output pixels that lie at the same phase of the stride are reached by the same taps, so each
 /// phase is an ordinary product, and none is spent on the gaps between the input's pixels.
-pub fn transposed_convolution(cpu: &Cpu, sizes: Filtering) -> Option<Product> {
-    let (window, axes) = (sizes.window, sizes.window.0);
-    addressable(sizes.batch * window.outputs() * sizes.inputs)?;
-    addressable(sizes.batch * window.inputs() * sizes.outputs)?;
-    addressable((sizes.batch * window.inputs()).checked_mul(window.size())?)?;
-    let phases = axes
-        .iter()
-        .try_fold(1_usize, |count, axis| count.checked_mul(axis.stride))?;
-    if phases > 1 << 12 {
-        return None;
-    }
-    let mut assembly = Assembly::new(cpu, sizes.outputs, sizes.inputs, sizes.strides)?;
+pub fn transposed_convolution(cpu: &Cpu, numbers: &Numbers, sizes: Filtering) -> Option<Product> {
+    let (axes, strides) = (sizes.window.0, sizes.strides);
+    let results = addressable(&[sizes.batch, sizes.window.inputs(), sizes.outputs])?;
+    let phases = addressable(&axes.map(|axis| axis.stride)).filter(|&phases| phases <= 1 << 12)?;
+    // How many stops back from a pixel's own the last tap reaches.
+    let back = |axis: &WindowAxis| (axis.size - 1) * axis.dilation / axis.stride;
+    let padded = Padded::new(&sizes, |axis| Margins {
+        before: back(axis),
+        size: axis.output,
+        padded: back(axis)
+            + axis
+                .output
+                .max((axis.input - 1 + axis.before) / axis.stride + 1),
+    })?;
+    let mut assembly = Assembly::new(cpu, numbers, &padded.margins, sizes.outputs, strides)?;
     for phase in 0..phases {
         let phase = coordinates(phase, axes.map(|axis| axis.stride));
-        let fits = |places: [usize; 3]| (0..3).all(|i| places[i] % axes[i].stride == phase[i]);
-        let reach = |tap| {
-            let tap = coordinates(tap, axes.map(|axis| axis.size));
-            [0, 1, 2].map(|i| tap[i] * axes[i].dilation)
-        };
-        let taps: Vec<_> = (0..window.size()).filter(|&tap| fits(reach(tap))).collect();
-        let reaches: Vec<_> = taps.iter().map(|&tap| reach(tap)).collect();
-        let mut rows = Rows::new(taps.len(), sizes.inputs);
-        for pixel in 0..sizes.batch * window.inputs() {
-            let at = coordinates(pixel, axes.map(|axis| axis.input));
-            let padded = [0, 1, 2].map(|i| at[i] + axes[i].before);
-            if fits(padded) {
-                let stop =
-                    |reach: &[usize; 3]| stop_of(&axes, pixel / window.inputs(), padded, *reach);
-                let stops = reaches.iter().map(stop);
-                rows.sources.extend(
-                    stops.map(|stop| stop.map_or(PADDING, |stop| (stop * sizes.inputs) as u32)),
-                );
-                rows.targets.push((pixel * sizes.outputs) as u32);
-            }
-        }
-        let weights = assembly.pack(0, &taps);
-        assembly.passes.push(Pass {
-            rows: Arc::new(rows),
-            input: 0,
-            weights,
-            bias: 0,
-            output: 0,
+        let sum = assembly.depth((0..sizes.window.size()).filter_map(|tap| {
+            let at = coordinates(tap, axes.map(|axis| axis.size));
+            let reach = [0, 1, 2].map(|i| at[i] * axes[i].dilation);
+            let place = padded.place(
+                0,
+                [0, 1, 2].map(|i| back(&axes[i]) - reach[i] / axes[i].stride),
+            );
+            let fits = (0..3).all(|i| reach[i] % axes[i].stride == phase[i]);
+            fits.then_some([place, tap * strides.tap, sizes.inputs])
+        }));
+        let stops = [0, 1, 2].map(|i| {
+            let WindowAxis {
+                input,
+                before,
+                stride,
+                ..
+            } = axes[i];
+            let pixels = (0..input).filter(|at| (at + before) % stride == phase[i]);
+            pixels.map(|at| [(at + before) / stride, at]).collect()
         });
+        let shape = [axes[0].input, axes[1].input, axes[2].input, sizes.outputs];
+        let pass = Pass {
+            rows: padded.rows(assembly.width(), stops, shape),
+            packed: assembly.pack(0, &sum),
+            depth: sum,
+            input: 0,
+            channel: 0,
+            output: 0,
+        };
+        assembly.passes.push(pass);
     }
-    Some(assembly.finish(sizes.bounds))
+    assembly.finish(sizes.bounds, [results, sizes.outputs])
 }
 
-/// The place of a row-major position in a block of `sizes`, which repeats.
-fn coordinates(position: usize, [depth, height, width]: [usize; 3]) -> [usize; 3] {
+/// The place of a row-major position in a block of `sizes`.
+fn coordinates(position: usize, [_, height, width]: [usize; 3]) -> [usize; 3] {
     [
-        position / width / height % depth,
+        position / width / height,
         position / width % height,
         position % width,
     ]
-}
-
-/// The stop, counted through the batch, whose tap at `reach` lies on the pixel at `padded`.
-fn stop_of(
-    axes: &[WindowAxis; 3],
-    image: usize,
-    padded: [usize; 3],
-    reach: [usize; 3],
-) -> Option<usize> {
-    (0..3).try_fold(image, |outer, i| {
-        let stop = padded[i].checked_sub(reach[i])? / axes[i].stride;
-        (stop < axes[i].output).then_some(outer * axes[i].output + stop)
-    })
 }

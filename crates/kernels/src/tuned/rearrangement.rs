@@ -1,26 +1,34 @@
 //! Copying elements to other places, in any fixed pattern.
 //!
 //! The pattern is learnt by running an operator's reference kernel on the numbers of its inputs'
-//! elements, so this one kernel serves every operator that only moves data.
+//! elements, so this one kernel serves every operator that only moves data and has none of its own.
+//! An element may be a whole pixel.
 
-use super::vector::Vector;
-use super::{Kernel, Piecewise};
+use super::{Context, Cuts, Kernel, Piecewise};
 
 /// Evenly spaced elements of an input, which become consecutive elements of the output.
 struct Stretch {
     /// Where it ends in the output.
     end: u32,
-    /// Which input it reads; one past the last stands for zeros.
+    /// Which input it reads; one past the last stands for the filler.
     input: u32,
     start: u32,
     step: i32,
 }
 
-struct Rearrangement(Vec<Stretch>);
+struct Rearrangement {
+    stretches: Vec<Stretch>,
+    filler: Vec<u8>,
+    count: usize,
+}
 
 /// A kernel whose output takes the elements that `numbers` name. The elements of inputs of
-/// `lengths` are numbered consecutively from 1, and 0 names a zero.
-pub fn rearrangement(lengths: &[usize], numbers: &[u32]) -> Option<Box<dyn Kernel>> {
+/// `lengths` are numbered consecutively from 1, and 0 names the element whose bytes are `filler`.
+pub fn rearrangement(
+    lengths: &[usize],
+    numbers: &[u32],
+    filler: Vec<u8>,
+) -> Option<Box<dyn Kernel>> {
     let mut firsts = vec![1_i64];
     firsts.extend(lengths.iter().scan(1, |next, &length| {
         *next += length as i64;
@@ -52,38 +60,54 @@ pub fn rearrangement(lengths: &[usize], numbers: &[u32]) -> Option<Box<dyn Kerne
             step: step as i32,
         });
     }
-    Some(Box::new(Rearrangement(stretches)))
+    let count = numbers.len();
+    Some(Box::new(Rearrangement {
+        stretches,
+        filler,
+        count,
+    }))
+}
+
+/// Copies elements of `width` bytes that lie `step` bytes apart.
+#[inline(always)]
+fn gather(width: usize, input: &[u8], mut from: usize, step: isize, output: &mut [u8]) {
+    for element in output.chunks_exact_mut(width) {
+        element.copy_from_slice(&input[from..][..width]);
+        from = from.wrapping_add_signed(step);
+    }
 }
 
 impl Piecewise for Rearrangement {
-    fn unit(&self) -> usize {
-        1
+    fn cuts(&self) -> Cuts {
+        Cuts::new(self.count * self.filler.len(), self.filler.len(), 4)
     }
 
-    #[inline(always)]
-    fn compute<V: Vector>(&self, inputs: &[&[f32]], mut at: usize, mut output: &mut [f32]) {
-        let first = self.0.partition_point(|stretch| stretch.end as usize <= at);
+    fn compute(&self, context: &mut Context, start: usize, mut output: &mut [u8]) {
+        let width = self.filler.len();
+        let (mut at, end) = (start / width, (start + output.len()) / width);
+        let first = self
+            .stretches
+            .partition_point(|stretch| stretch.end as usize <= at);
         let mut skipped = at
-            - self.0[..first]
+            - self.stretches[..first]
                 .last()
                 .map_or(0, |before| before.end as usize);
-        for stretch in &self.0[first..] {
-            let count = output.len().min(stretch.end as usize - at);
-            let Some(part @ [_, ..]) = output.split_off_mut(..count) else {
+        for stretch in &self.stretches[first..] {
+            let count = end.min(stretch.end as usize) - at;
+            let Some(part @ [_, ..]) = output.split_off_mut(..count * width) else {
                 break;
             };
-            let step = stretch.step as isize;
-            let mut from =
-                (stretch.start as usize).wrapping_add_signed(skipped.cast_signed() * step);
-            match inputs.get(stretch.input as usize) {
-                None => part.fill(0.0),
-                Some(input) if step == 1 => part.copy_from_slice(&input[from..][..count]),
-                Some(input) => {
-                    for element in part {
-                        *element = input[from];
-                        from = from.wrapping_add_signed(step);
-                    }
+            let step = stretch.step as isize * width.cast_signed();
+            let from =
+                (stretch.start as usize * width).wrapping_add_signed(skipped.cast_signed() * step);
+            match (context.inputs.get(stretch.input as usize), width) {
+                (None, _) => gather(width, &self.filler, 0, 0, part),
+                (Some(input), _) if stretch.step == 1 => {
+                    part.copy_from_slice(&input[from..][..part.len()])
                 }
+                (Some(input), 1) => gather(1, input, from, step, part),
+                (Some(input), 4) => gather(4, input, from, step, part),
+                (Some(input), _) => gather(width, input, from, step, part),
             }
             (at, skipped) = (at + count, 0);
         }

@@ -1,7 +1,9 @@
-//! Statistics of rows and columns: reductions, softmax and layer normalization.
+//! Statistics of rows and columns of floats: reductions, softmax and layer normalization.
 
-use super::vector::{MOST_LANES, Vector, for_vectors};
-use super::{Kernel, Piecewise, functions};
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::vector::{MOST_LANES, Vector, dispatch, for_vectors, unroll};
+use super::{Context, Cuts, Kernel, Piecewise, addressable, functions};
 
 /// How many terms are summed before they join the total, which keeps rounding errors small.
 const BLOCK: usize = 64;
@@ -12,59 +14,68 @@ const BLOCK: usize = 64;
 pub enum Statistic {
     Maximum,
     Mean,
+    Minimum,
     Sum,
 }
 
 impl Statistic {
     #[inline(always)]
     fn empty(self) -> f32 {
-        if self == Self::Maximum {
-            f32::NEG_INFINITY
-        } else {
-            0.0
+        match self {
+            Self::Maximum => f32::NEG_INFINITY,
+            Self::Minimum => f32::INFINITY,
+            Self::Mean | Self::Sum => 0.0,
         }
     }
 
     #[inline(always)]
     fn combine<V: Vector>(self, a: V, b: V) -> V {
-        if self == Self::Maximum {
-            a.maximum(b)
-        } else {
-            a.add(b)
+        match self {
+            Self::Maximum => a.maximum(b),
+            Self::Minimum => a.min(b).or_nan(a),
+            Self::Mean | Self::Sum => a.add(b),
         }
     }
 
     #[inline(always)]
     fn of_row<V: Vector>(self, row: &[f32]) -> f32 {
+        const NUMBERS: [f32; MOST_LANES] = [
+            0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.,
+        ];
         let (whole, rest) = row.split_at(row.len() / V::LANES * V::LANES);
-        let mut last = [self.empty(); MOST_LANES];
-        V::read(rest).write(&mut last[..rest.len()]);
-        let mut total = V::read(&last);
+        let empty = V::splat(self.empty());
+        let mut total =
+            V::read(&NUMBERS).if_less(V::splat(rest.len() as f32), V::read(rest), empty);
         for block in whole.chunks(BLOCK * V::LANES) {
-            let mut part = V::splat(self.empty());
+            let mut part = empty;
             for values in block.chunks_exact(V::LANES) {
                 part = self.combine(part, V::read(values));
             }
             total = self.combine(total, part);
         }
+        for _ in 0..V::LANES.ilog2() {
+            let [low, high] = total.zip(total);
+            total = self.combine(low, high);
+        }
         match self {
-            Self::Maximum => total.fold(|a, b| if a > b || a.is_nan() { a } else { b }),
-            Self::Mean => total.fold(|a, b| a + b) / row.len() as f32,
-            Self::Sum => total.fold(|a, b| a + b),
+            Self::Mean => total.first() / row.len() as f32,
+            _ => total.first(),
         }
     }
 
     /// Sets `output` from the leading columns of a matrix whose rows lie `stride` apart.
     #[inline(always)]
     fn of_columns<V: Vector>(self, matrix: &[f32], stride: usize, output: &mut [f32]) {
+        const WIDE: usize = 4;
         output.fill(self.empty());
+        let wide = output.len() / (WIDE * V::LANES) * WIDE * V::LANES;
         for block in matrix.chunks(BLOCK * stride) {
-            for (at, totals) in output.chunks_mut(V::LANES).enumerate() {
-                let mut part = V::splat(self.empty());
-                for row in block.chunks(stride) {
-                    part = self.combine(part, V::read(&row[at * V::LANES..]));
-                }
-                self.combine(V::read(totals), part).write(totals);
+            for first in (0..wide).step_by(WIDE * V::LANES) {
+                let totals = &mut output[first..][..WIDE * V::LANES];
+                self.gather::<V, WIDE>(&block[first..], stride, totals);
+            }
+            for (at, totals) in output[wide..].chunks_mut(V::LANES).enumerate() {
+                self.gather::<V, 1>(&block[wide + at * V::LANES..], stride, totals);
             }
         }
         if self == Self::Mean {
@@ -72,53 +83,93 @@ impl Statistic {
             output.iter_mut().for_each(|total| *total /= count);
         }
     }
+
+    /// Combines the leading columns of `block` into `totals`, which reach into `COUNT` vectors.
+    #[inline(always)]
+    fn gather<V: Vector, const COUNT: usize>(
+        self,
+        block: &[f32],
+        stride: usize,
+        totals: &mut [f32],
+    ) {
+        let mut parts = [V::splat(self.empty()); COUNT];
+        for row in block.chunks(stride) {
+            let row = &row[..totals.len()];
+            unroll!(at < COUNT => parts[at] = self.combine(parts[at], V::read(&row[at * V::LANES..])));
+        }
+        unroll!(at < COUNT => {
+            let totals = &mut totals[at * V::LANES..];
+            self.combine(V::read(totals), parts[at]).write(totals);
+        });
+    }
+}
+
+/// An array of `[outer, size, inner]`, whose middle axis is reduced.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Extents {
+    pub outer: usize,
+    pub size: usize,
+    pub inner: usize,
 }
 
 struct Reduce {
     statistic: Statistic,
-    size: usize,
-    inner: usize,
+    extents: Extents,
 }
 
-/// A kernel that reduces the middle axis of `[…, size, inner]`.
-pub fn reduce(statistic: Statistic, size: usize, inner: usize) -> Option<Box<dyn Kernel>> {
-    let kernel = Reduce {
-        statistic,
-        size,
-        inner,
-    };
-    (size > 0 && inner > 0).then(|| Box::new(kernel) as _)
+/// A kernel that reduces the middle axis.
+pub fn reduce(statistic: Statistic, extents: Extents) -> Option<Box<dyn Kernel>> {
+    addressable(&[extents.outer, extents.size, extents.inner])?;
+    Some(Box::new(Reduce { statistic, extents }))
 }
 
-impl Piecewise for Reduce {
-    fn unit(&self) -> usize {
-        if self.inner.is_multiple_of(MOST_LANES) {
-            MOST_LANES
-        } else {
-            self.inner
-        }
-    }
-
-    fn cost(&self) -> usize {
-        self.size
-    }
-
+impl Reduce {
     #[inline(always)]
-    fn compute<V: Vector>(&self, inputs: &[&[f32]], start: usize, mut output: &mut [f32]) {
-        let area = self.size * self.inner;
-        let mut skipped = start % self.inner;
-        for matrix in inputs[0][start / self.inner * area..].chunks_exact(area) {
-            let width = output.len().min(self.inner - skipped);
+    fn reduce<V: Vector>(
+        &self,
+        statistic: Statistic,
+        input: &[f32],
+        first: usize,
+        mut output: &mut [f32],
+    ) {
+        let Extents { size, inner, .. } = self.extents;
+        let mut skipped = first % inner;
+        for matrix in input[first / inner * size * inner..].chunks_exact(size * inner) {
+            let width = output.len().min(inner - skipped);
             match output.split_off_mut(..width) {
                 None | Some([]) => break,
-                Some([total]) if self.inner == 1 => *total = self.statistic.of_row::<V>(matrix),
-                Some(totals) => {
-                    self.statistic
-                        .of_columns::<V>(&matrix[skipped..], self.inner, totals)
-                }
+                Some([total]) if inner == 1 => *total = statistic.of_row::<V>(matrix),
+                Some(totals) => statistic.of_columns::<V>(&matrix[skipped..], inner, totals),
             }
             skipped = 0;
         }
+    }
+}
+
+impl Piecewise for Reduce {
+    fn cuts(&self) -> Cuts {
+        let Extents { outer, size, inner } = self.extents;
+        // Narrow columns of a long matrix would be read a cache line at a time.
+        let unit = match outer {
+            1 => MOST_LANES * inner.div_ceil(2 * MOST_LANES).min(8),
+            _ => inner,
+        };
+        Cuts::new(
+            outer * inner * size_of::<f32>(),
+            unit * size_of::<f32>(),
+            2 * size,
+        )
+    }
+
+    fn compute(&self, context: &mut Context, start: usize, piece: &mut [u8]) {
+        let (input, output) = (cast_slice(context.inputs[0]), cast_slice_mut(piece));
+        let first = start / size_of::<f32>();
+        dispatch!(context.instructions, V => match self.statistic {
+            // The commonest gets loops that do not ask which it is.
+            Statistic::Mean => self.reduce::<V>(Statistic::Mean, input, first, output),
+            other => self.reduce::<V>(other, input, first, output),
+        });
     }
 }
 
@@ -133,56 +184,48 @@ pub enum Normalization {
 
 struct Normalize {
     how: Normalization,
+    rows: usize,
     width: usize,
 }
 
-/// A kernel that rescales rows of `width`.
-pub fn normalize(how: Normalization, width: usize) -> Option<Box<dyn Kernel>> {
+/// A kernel that rescales `rows` of `width`.
+pub fn normalize(how: Normalization, rows: usize, width: usize) -> Option<Box<dyn Kernel>> {
+    addressable(&[rows, width])?;
     let ordered = !matches!(how, Normalization::Softmax(..=0.0));
-    (ordered && width > 0).then(|| Box::new(Normalize { how, width }) as _)
+    ordered.then(|| Box::new(Normalize { how, rows, width }) as _)
 }
 
 impl Piecewise for Normalize {
-    fn unit(&self) -> usize {
-        self.width
+    fn cuts(&self) -> Cuts {
+        let row = self.width * size_of::<f32>();
+        Cuts::new(self.rows * row, row, 12)
     }
 
-    fn cost(&self) -> usize {
-        4
-    }
-
-    #[inline(always)]
-    fn compute<V: Vector>(&self, inputs: &[&[f32]], start: usize, output: &mut [f32]) {
-        let rows = inputs[0][start..].chunks_exact(self.width);
-        for (input, output) in rows.zip(output.chunks_exact_mut(self.width)) {
+    fn compute(&self, context: &mut Context, start: usize, piece: &mut [u8]) {
+        let rows = cast_slice(&context.inputs[0][start..]).chunks_exact(self.width);
+        let rows = rows.zip(cast_slice_mut(piece).chunks_exact_mut(self.width));
+        dispatch!(context.instructions, V => for (input, output) in rows {
             match self.how {
                 Normalization::Softmax(beta) => softmax::<V>(input, beta, output),
                 Normalization::Layer(epsilon) => layer_norm::<V>(input, epsilon, output),
             }
-        }
+        });
     }
 }
 
 #[inline(always)]
 fn softmax<V: Vector>(input: &[f32], beta: f32, output: &mut [f32]) {
     let greatest = Statistic::Maximum.of_row::<V>(input);
-    for_vectors!(output, x in input => functions::decay(x.offset(-greatest).scale(beta)));
+    for_vectors!(output, x in input => |_| functions::decay(x.offset(-greatest).scale(beta)));
     let factor = Statistic::Sum.of_row::<V>(output).recip();
-    output.iter_mut().for_each(|x| *x *= factor);
+    for_vectors!(output => |x| x.scale(factor));
 }
 
 #[inline(always)]
 fn layer_norm<V: Vector>(input: &[f32], epsilon: f32, output: &mut [f32]) {
-    let mean = Statistic::Mean.of_row::<V>(input);
-    output
-        .iter_mut()
-        .zip(input)
-        .for_each(|(to, x)| *to = (x - mean) * (x - mean));
-    let factor = (Statistic::Mean.of_row::<V>(output) + epsilon)
-        .sqrt()
-        .recip();
-    output
-        .iter_mut()
-        .zip(input)
-        .for_each(|(to, x)| *to = (x - mean) * factor);
+    let mean = V::splat(Statistic::Mean.of_row::<V>(input));
+    for_vectors!(output, x in input => |_| x.sub(mean).mul(x.sub(mean)));
+    let variance = Statistic::Mean.of_row::<V>(output);
+    let factor = (variance + epsilon).sqrt().recip();
+    for_vectors!(output, x in input => |_| x.sub(mean).scale(factor));
 }

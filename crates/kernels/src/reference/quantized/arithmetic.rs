@@ -23,12 +23,66 @@ fn combine(
     output.store(results.view().cells().iter().copied())
 }
 
-/// A grid fine enough to hold two operands: twice the coarser scale, with `bits` more bits.
-fn common_grid([left, right]: [Operand; 2], bits: i32) -> Result<(f64, [Multiplier; 2])> {
-    let scales = [left.scale()?, right.scale()?].map(f64::from);
-    let common = 2.0 * scales[0].max(scales[1]);
-    let ratios = scales.map(|scale| Multiplier::new(scale / common));
-    Ok((libm::ldexp(common, -bits), ratios))
+/// The scales of two operands and of their result.
+fn scales([left, right]: [Operand; 2], output: &Target) -> Result<[f32; 3]> {
+    Ok([left.scale()?, right.scale()?, output.scale()?])
+}
+
+/// The way through a grid fine enough to hold two operands: twice the coarser scale, with more bits.
+pub(crate) struct Ratios {
+    /// What the operands are first raised by.
+    pub bits: i32,
+    pub operands: [Multiplier; 2],
+    pub result: Multiplier,
+}
+
+impl Ratios {
+    /// `unit` gives the scale of the result before it is rescaled, from that of the grid.
+    fn new(scales: [f32; 3], bits: i32, unit: fn(f64) -> f64) -> Self {
+        let [left, right, output] = scales.map(f64::from);
+        let common = 2.0 * left.max(right);
+        Self {
+            bits,
+            operands: [left, right].map(|scale| Multiplier::new(scale / common)),
+            result: Multiplier::new(unit(libm::ldexp(common, -bits)) / output),
+        }
+    }
+
+    /// For elements that are `short` (16 bits) or not.
+    pub fn of_sum(scales: [f32; 3], short: bool) -> Self {
+        Self::new(scales, if short { 15 } else { 20 }, |scale| scale)
+    }
+
+    pub fn of_squared_difference(scales: [f32; 3], short: bool) -> Self {
+        Self::new(scales, if short { 0 } else { 7 }, |scale| scale * scale)
+    }
+
+    fn common(&self, a: i64, b: i64) -> [i64; 2] {
+        [
+            self.operands[0].apply(a << self.bits),
+            self.operands[1].apply(b << self.bits),
+        ]
+    }
+}
+
+/// From a product of the operands to the result.
+pub(crate) fn product_ratio(scales: [f32; 3]) -> Multiplier {
+    let [left, right, output] = scales.map(f64::from);
+    Multiplier::new(left / output * right)
+}
+
+/// For an input above zero, and for its product with the slope below.
+pub(crate) fn prelu_ratios(scales: [f32; 3]) -> [Multiplier; 2] {
+    [
+        product_ratio([scales[0], 1.0, scales[2]]),
+        product_ratio(scales),
+    ]
+}
+
+pub(crate) fn are_powers_of_two(scales: [f32; 3]) -> bool {
+    scales
+        .into_iter()
+        .all(|scale| power_of_two(scale).is_some())
 }
 
 /// The exponent of a scale that is a power of two, or very nearly.
@@ -41,7 +95,7 @@ pub(super) fn power_of_two(scale: f32) -> Option<i32> {
 /// only shifted.
 pub fn add(operands: [Operand; 2], sign: i64, shifts: bool, output: &mut Target) -> Result {
     let short = output.view.dtype == DType::I16;
-    let scales = [operands[0].scale()?, operands[1].scale()?, output.scale()?];
+    let scales = scales(operands, output)?;
     if let (true, [Some(left), Some(right), Some(to)]) = (short && shifts, scales.map(power_of_two))
     {
         let shift = |x, from: i32| Word::LONG.shift(x, from.saturating_sub(to));
@@ -49,31 +103,26 @@ pub fn add(operands: [Operand; 2], sign: i64, shifts: bool, output: &mut Target)
             Ok(shift(a, left) + sign * shift(b, right))
         });
     }
-    let bits = if short { 15 } else { 20 };
-    let (scale, [left, right]) = common_grid(operands, bits)?;
-    let ratio = Multiplier::new(scale / f64::from(output.scale()?));
+    let ratios = Ratios::of_sum(scales, short);
     combine(operands, output, &|a, b| {
-        Ok(ratio.apply(left.apply(a << bits) + sign * right.apply(b << bits)))
+        let [a, b] = ratios.common(a, b);
+        Ok(ratios.result.apply(a + sign * b))
     })
 }
 
 /// `(left - right)²`.
 pub fn squared_difference(operands: [Operand; 2], output: &mut Target) -> Result {
-    let bits = if output.view.dtype == DType::I16 {
-        0
-    } else {
-        7
-    };
-    let (scale, [left, right]) = common_grid(operands, bits)?;
-    let ratio = Multiplier::new(scale * scale / f64::from(output.scale()?));
+    let short = output.view.dtype == DType::I16;
+    let ratios = Ratios::of_squared_difference(scales(operands, output)?, short);
     combine(operands, output, &|a, b| {
-        Ok(ratio.apply((left.apply(a << bits) - right.apply(b << bits)).saturating_pow(2)))
+        let [a, b] = ratios.common(a, b);
+        Ok(ratios.result.apply((a - b).saturating_pow(2)))
     })
 }
 
 /// `left * right`.
 pub fn multiply(operands: [Operand; 2], output: &mut Target) -> Result {
-    let ratio = Multiplier::new(operands[0].ratio_to(output)? * f64::from(operands[1].scale()?));
+    let ratio = product_ratio(scales(operands, output)?);
     combine(operands, output, &|a, b| {
         Ok(ratio.apply(a.saturating_mul(b)))
     })
@@ -103,8 +152,7 @@ pub fn divide(operands: [Operand; 2], output: &mut Target) -> Result {
 
 /// The input, times its slope where it is negative.
 pub fn prelu(operands: [Operand; 2], output: &mut Target) -> Result {
-    let ratio = operands[0].ratio_to(output)?;
-    let [above, below] = [ratio, ratio * f64::from(operands[1].scale()?)].map(Multiplier::new);
+    let [above, below] = prelu_ratios(scales(operands, output)?);
     combine(operands, output, &|x, slope| match x {
         0.. => Ok(above.apply(x)),
         _ => Ok(below.apply(x.saturating_mul(slope))),

@@ -1,5 +1,7 @@
 //! Rescaling each quantized row along the last axis. The output's grid is fixed by its type.
 
+use std::ops::RangeInclusive;
+
 use litesmith_tensor::DType;
 
 use super::Rounding;
@@ -48,43 +50,102 @@ impl Exponents {
 
 /// `exp(beta x) / Σ exp(beta x)`.
 pub fn softmax(input: Operand, beta: f32, rounding: Rounding, output: &mut Target) -> Result {
-    if input.view.dtype == DType::I16 {
-        return softmax_16(input, beta, rounding, output);
-    }
-    let exponents = Exponents::new(input.scale()?, beta);
-    let (bits, least) = (output.view.dtype.bits() as i32, *output.range()?.start());
-    by_row(input, output, &|row| {
-        from_greatest(row, |difference| exponents.exp(difference));
-        let inverse = Multiplier::inverse(row.iter().map(|&x| shift_right(x, 12)).sum(), 12);
-        row.iter_mut()
-            .for_each(|x| *x = inverse.shifted(bits - 31).apply(*x) + least);
-    })
+    let short = input.view.dtype == DType::I16;
+    let softmax = Softmax::new(short, input.scale()?, beta, rounding, output.range()?);
+    by_row(input, output, &|row| softmax.apply(row))
 }
 
-/// Looks up exponentials from -10 to 0, and the inverse of their sum once it is scaled to lie
-/// between 1 and 2.
-fn softmax_16(input: Operand, beta: f32, rounding: Rounding, output: &mut Target) -> Result {
-    let unit = (2.0 / 65535.0, 0);
-    let (exponents, fractions) = ((10.0 / 65535.0, 32767), (1.0 / 65535.0, -32768));
-    let (exp, inverse) = match rounding {
-        Rounding::LiteRt => (
-            Table::wide(&f64::exp, exponents, unit),
-            Table::wide(&|x| (1.0 + x).recip(), fractions, unit),
-        ),
-        Rounding::Micro => (
-            Table::narrow(&f32::exp, exponents, unit),
-            Table::narrow(&|x| (1.0 + x).recip(), fractions, unit),
-        ),
-    };
-    let ratio = Multiplier::new(f64::from(input.scale()?) * f64::from(beta) / exponents.0);
-    by_row(input, output, &|row| {
-        from_greatest(row, |difference| exp.at(ratio.apply(difference) + 32767));
-        let sum = row.iter().sum::<i64>().max(1);
-        let bits = sum.ilog2().cast_signed();
-        let factor = inverse.at(shift_right(sum << 16, bits) - (3 << 15));
-        row.iter_mut()
-            .for_each(|x| *x = shift_right(*x * factor, bits).max(0));
-    })
+/// The softmax of a row.
+pub(crate) struct Softmax(Method);
+
+enum Method {
+    Bytes {
+        exponents: Exponents,
+        /// Their exponentials, from a difference of 0 down.
+        known: Vec<i64>,
+        stored: RangeInclusive<i64>,
+    },
+    /// Looks up exponentials from -10 to 0, and the inverse of their sum once it is scaled to lie
+    /// between 1 and 2.
+    Shorts {
+        ratio: Multiplier,
+        exp: Table,
+        inverse: Table,
+    },
+}
+
+impl Softmax {
+    /// For inputs that are `short` (16 bits) or not, and results of a type that holds `stored`.
+    pub fn new(
+        short: bool,
+        scale: f32,
+        beta: f32,
+        rounding: Rounding,
+        stored: RangeInclusive<i64>,
+    ) -> Self {
+        if !short {
+            let exponents = Exponents::new(scale, beta);
+            let known = (0..256).map(|below| exponents.exp(-below)).collect();
+            return Self(Method::Bytes {
+                exponents,
+                known,
+                stored,
+            });
+        }
+        let unit = (2.0 / 65535.0, 0);
+        let (exponents, fractions) = ((10.0 / 65535.0, 32767), (1.0 / 65535.0, -32768));
+        let (exp, inverse) = match rounding {
+            Rounding::LiteRt => (
+                Table::wide(&f64::exp, exponents, unit),
+                Table::wide(&|x| (1.0 + x).recip(), fractions, unit),
+            ),
+            Rounding::Micro => (
+                Table::narrow(&f32::exp, exponents, unit),
+                Table::narrow(&|x| (1.0 + x).recip(), fractions, unit),
+            ),
+        };
+        let ratio = Multiplier::new(f64::from(scale) * f64::from(beta) / exponents.0);
+        Self(Method::Shorts {
+            ratio,
+            exp,
+            inverse,
+        })
+    }
+
+    /// Replaces the inputs, which may count from anywhere, by results that are not yet clamped.
+    pub fn apply(&self, row: &mut [i64]) {
+        match &self.0 {
+            Method::Bytes {
+                exponents,
+                known,
+                stored,
+            } => {
+                from_greatest(row, |difference| {
+                    match known.get(difference.unsigned_abs() as usize) {
+                        Some(&known) => known,
+                        None => exponents.exp(difference),
+                    }
+                });
+                let inverse =
+                    Multiplier::inverse(row.iter().map(|&x| shift_right(x, 12)).sum(), 12);
+                let bits = (stored.end() - stored.start() + 1).ilog2().cast_signed();
+                row.iter_mut()
+                    .for_each(|x| *x = inverse.shifted(bits - 31).apply(*x) + stored.start());
+            }
+            Method::Shorts {
+                ratio,
+                exp,
+                inverse,
+            } => {
+                from_greatest(row, |difference| exp.at(ratio.apply(difference) + 32767));
+                let sum = row.iter().sum::<i64>().max(1);
+                let bits = sum.ilog2().cast_signed();
+                let factor = inverse.at(shift_right(sum << 16, bits) - (3 << 15));
+                row.iter_mut()
+                    .for_each(|x| *x = shift_right(*x * factor, bits).max(0));
+            }
+        }
+    }
 }
 
 /// `x - ln Σ exp(x)`, in sixteenths below the greatest output.

@@ -41,7 +41,40 @@ pub enum Requantization {
     Float,
 }
 
-/// A product of integers. Sums that are `wide` (64 bits) get a coarser multiplier.
+impl Requantization {
+    /// For the `scales` of the input, the weights and the output. Sums that are `wide` (64 bits)
+    /// get a coarser multiplier.
+    pub(crate) fn rescale(self, scales: [f32; 3], wide: bool) -> Rescale {
+        let [input, weights, output] = scales.map(f64::from);
+        let ratio = input * weights / output;
+        match self {
+            Self::Float => Rescale::Float(ratio),
+            Self::FixedPoint if wide => Rescale::Wide(Multiplier::new(ratio)),
+            Self::FixedPoint => Rescale::Twice(Multiplier::new(ratio)),
+        }
+    }
+}
+
+/// A [`Requantization`] of one channel.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Rescale {
+    Twice(Multiplier),
+    Wide(Multiplier),
+    Float(f64),
+}
+
+impl Rescale {
+    #[inline(always)]
+    pub fn apply(self, sum: i64) -> i64 {
+        match self {
+            Self::Twice(multiplier) => multiplier.apply(sum),
+            Self::Wide(multiplier) => multiplier.apply_wide(sum),
+            Self::Float(ratio) => (sum as f64 * ratio).round() as i64,
+        }
+    }
+}
+
+/// A product of integers. Its sums are `wide` if the runtimes hold them in 64 bits.
 pub fn integer(
     product: Product,
     factors: Factors,
@@ -61,18 +94,13 @@ pub fn integer(
     if output.grid.is_none() {
         return output.saturate(sums.iter().copied());
     }
-    let (from, to) = (factors.input.scale()?, f64::from(output.scale()?));
-    let ratio = |scale: f32| f64::from(from) * f64::from(scale) / to;
+    let (from, to) = (factors.input.scale()?, output.scale()?);
+    let ratio = |scale| requantization.rescale([from, scale, to], wide);
     let ratios = factors.weight_scales(output.view.view())?.map(ratio);
-    let ratios = ratios.map(|ratio| (ratio, Multiplier::new(ratio)));
     let ratios: Vec<_> = ratios
         .take(output.view.view().depth().min(sums.len()))
         .collect();
-    let scaled = |(&sum, &(ratio, multiplier)): (&i64, &(f64, Multiplier))| match requantization {
-        Requantization::Float => (sum as f64 * ratio).round() as i64,
-        _ if wide => multiplier.apply_wide(sum),
-        _ => multiplier.apply(sum),
-    };
+    let scaled = |(&sum, ratio): (&i64, &Rescale)| ratio.apply(sum);
     output.store(sums.iter().zip(ratios.iter().cycle()).map(scaled))
 }
 
@@ -86,11 +114,11 @@ pub enum DynamicRange {
 }
 
 impl DynamicRange {
-    /// Sets `offsets` to the distances of `reals` from the zero point, and returns the scale.
-    pub(crate) fn quantize(self, reals: &[f32], offsets: &mut [i64]) -> f32 {
+    /// The grid for `reals`, and what they are multiplied by to count in its steps.
+    pub(crate) fn grid(self, reals: &[f32]) -> (Affine, f32) {
         let least = reals.iter().copied().fold(0.0, f32::min);
         let greatest = reals.iter().copied().fold(0.0, f32::max);
-        let (grid, inverse) = match self {
+        match self {
             _ if least == greatest => (
                 Affine {
                     scale: 1.0,
@@ -114,7 +142,12 @@ impl DynamicRange {
                 let scale = scale as f32;
                 (Affine { scale, zero_point }, scale.recip())
             }
-        };
+        }
+    }
+
+    /// Sets `offsets` to the distances of `reals` from the zero point, and returns the scale.
+    pub(crate) fn quantize(self, reals: &[f32], offsets: &mut [i64]) -> f32 {
+        let (grid, inverse) = self.grid(reals);
         for (offset, real) in offsets.iter_mut().zip(reals) {
             let stored = (grid.zero_point as f32 + real * inverse).round() as i8;
             *offset = i64::from(stored) - grid.zero_point;

@@ -28,11 +28,7 @@ pub fn reduce(reduction: Reduction, input: Operand, axes: &[usize], output: &mut
             })?;
             return output.store(products.iter().map(|x| step.apply_wide(x.unwrap_or(0))));
         }
-        Reduction::Mean => {
-            let bits = count.ilog2().cast_signed().min(32).min(31 + ratio.exponent);
-            ratio.significand = (ratio.significand << bits) / count as i64;
-            ratio.exponent -= bits;
-        }
+        Reduction::Mean => ratio = mean_ratio(ratio, count),
         Reduction::Sum => {}
     }
     let mut sums = Buffer::zeros(DType::I64, output.view.shape)?;
@@ -43,6 +39,15 @@ pub fn reduce(reduction: Reduction, input: Operand, axes: &[usize], output: &mut
         &mut sums.view_mut(),
     )?;
     output.store(sums.view().cells().iter().map(|&sum| ratio.apply(sum)))
+}
+
+/// `ratio / count`.
+pub(crate) fn mean_ratio(ratio: Multiplier, count: usize) -> Multiplier {
+    let bits = count.ilog2().cast_signed().min(32).min(31 + ratio.exponent);
+    Multiplier {
+        significand: (ratio.significand << bits) / count as i64,
+        exponent: ratio.exponent - bits,
+    }
 }
 
 /// The running sums along an axis.
