@@ -26,11 +26,9 @@ pub(crate) fn iterate<const N: usize>(
     sized(&repeat(b, count, initial.to_vec(), &step)?)
 }
 
-fn repeat(b: &Builder, count: Value, mut state: Vec<Value>, step: Step) -> Result<Vec<Value>> {
-    let constant = b.graph().uniform(count).map(|count| count as i64);
-    if let Some(count @ ..=UNROLLED_STEPS) = constant {
-        return (0..count).try_fold(state, |state, number| step(b.int(number), &state));
-    }
+/// Applies `step` to its own results `count` times in a loop, with the int32 number of the step.
+/// The state must keep its types.
+pub fn in_loop(b: &Builder, count: Value, mut state: Vec<Value>, step: Step) -> Result<Vec<Value>> {
     state.insert(0, b.int(0));
     let types: Vec<_> = state.iter().map(|&value| b.ty(value)).collect();
     let test = b.region::<Fault>(&types, |state| Ok(vec![b.less(state[0], count)?]))?;
@@ -39,6 +37,14 @@ fn repeat(b: &Builder, count: Value, mut state: Vec<Value>, step: Step) -> Resul
     });
     let body = body.inspect_err(|_: &Fault| b.graph_mut().erase_region(test))?;
     Ok(b.declare(While, &state, &[test, body], types)?.split_off(1))
+}
+
+fn repeat(b: &Builder, count: Value, state: Vec<Value>, step: Step) -> Result<Vec<Value>> {
+    let constant = b.graph().uniform(count).map(|count| count as i64);
+    if let Some(count @ ..=UNROLLED_STEPS) = constant {
+        return (0..count).try_fold(state, |state, number| step(b.int(number), &state));
+    }
+    in_loop(b, count, state, step)
 }
 
 /// How many times a size must be halved, rounding down, to reach 0.

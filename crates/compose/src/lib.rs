@@ -40,7 +40,7 @@ pub use einsum::einsum;
 pub use erf::{erf, erfc, polynomial};
 pub use fake_quant::{fake_quant, snap};
 pub use incomplete::{incomplete_beta, incomplete_gamma};
-pub use iteration::Scan;
+pub use iteration::{Scan, in_loop};
 pub use normalization::{BatchNorm, along_axis};
 pub use philox::Philox;
 pub use pooling::{Pooling, pool};

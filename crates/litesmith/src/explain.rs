@@ -8,6 +8,7 @@ use litesmith_ir::Notice;
 use litesmith_tensorflow::Flaw;
 
 use crate::error::{Error, ErrorKind, quoted};
+use crate::source::Source;
 
 const CUT: &str = "cut that part off with --input or --output, and do its work in the application";
 const KEEP: &str = "cut that part off with --input or --output, or leave it to the runtime with --allow-flex or --allow-custom";
@@ -44,6 +45,38 @@ pub(crate) fn tensorflow(error: litesmith_tensorflow::Error, path: &Path) -> Err
         Graph(flaw) => flawed(path, &flaw),
         Lower(error) => lowering(error),
         _ => from_lines(ErrorKind::Damaged, error),
+    }
+}
+
+pub(crate) fn keras(error: litesmith_keras::Error, source: &Source) -> Error {
+    use litesmith_keras::Error::*;
+    let path = source.keras_path();
+    let export = format!(
+        "export a SavedModel where that code is at hand, and convert that: keras.models.load_model({:?}, compile=False, safe_mode=False).export(\"saved_model\")",
+        path.to_string_lossy()
+    );
+    let is = |what: &str| Error::new(ErrorKind::Format, format!("{} is {what}", quoted(path)));
+    match error {
+        File(error) => tensorflow(error, path),
+        WeightsOnly => is("a weights-only file, with none of the model's layers").with_help(
+            "build the model in Keras, call load_weights, and save it whole with model.save(\"model.keras\")",
+        ),
+        OtherData => is("an HDF5 file with no Keras model in it"),
+        Subclassed(class) => {
+            let message = format!("the model is of the class {class:?}, and only its Python code says what that computes");
+            Error::new(ErrorKind::Unsupported, message).with_help(export)
+        }
+        Lower(litesmith_lower::Error::Nodes(problems)) if !problems.unsupported.is_empty() => {
+            let heading = match problems.unsupported.len() {
+                1 => "the model has a layer that only its Python code can compute".to_owned(),
+                count => format!("the model has {count} kinds of layer that only their Python code can compute"),
+            };
+            let places = problems.to_string();
+            let places = places.split_once('\n').unwrap_or_default().1;
+            from_lines(ErrorKind::Unsupported, format!("{heading}\n{places}")).with_help(export)
+        }
+        Lower(error @ litesmith_lower::Error::Nodes(_)) => lowering(error).with_help(format!("cut that part off with --input or --output, or {export}")),
+        Lower(error) => lowering(error),
     }
 }
 

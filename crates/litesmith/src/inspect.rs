@@ -31,7 +31,7 @@ pub struct Inspection {
     pub likely_inputs: Vec<Port>,
     /// The values of a frozen graph that nothing uses.
     pub likely_outputs: Vec<String>,
-    /// How often each TensorFlow operator occurs in the file, whether or not it is needed.
+    /// How often each TensorFlow operator or Keras layer occurs in the file, whether or not it is needed.
     pub source_operators: BTreeMap<String, usize>,
     /// The ways to call it. Where there is an obstacle, these are what the source declares.
     pub signatures: Vec<Signature>,
@@ -53,8 +53,7 @@ pub struct Inspection {
 pub fn inspect(path: impl AsRef<Path>, options: &Options) -> Result<Inspection> {
     let source = Source::open(path.as_ref())?;
     let mut inspection = Inspection::of_file(&source);
-    let surveyed = inspection.survey(&source, &options.selection);
-    surveyed.map_err(|error| explain::tensorflow(error, &source.path))?;
+    inspection.survey(&source, &options.selection)?;
     let is_whole = options.selection == Selection::default();
     match as_written(&source, options) {
         Ok((model, census)) => inspection.describe(&model, census),
@@ -100,23 +99,32 @@ impl Inspection {
         }
     }
 
-    fn survey(
-        &mut self,
-        source: &Source,
-        selection: &Selection,
-    ) -> Result<(), litesmith_tensorflow::Error> {
+    fn survey(&mut self, source: &Source, selection: &Selection) -> Result<()> {
+        let flawed = |error| explain::tensorflow(error, &source.path);
         match source.format {
             Format::SavedModel => {
-                let survey = survey_saved_model(&source.contents, &selection.tags)?;
+                let survey =
+                    survey_saved_model(&source.contents, &selection.tags).map_err(flawed)?;
                 self.tag_sets = survey.tag_sets;
                 self.signatures = survey.signatures.into_iter().map(signature).collect();
                 self.source_operators = survey.operators;
             }
             Format::GraphDef => {
-                let survey = survey_graph_def(&source.contents)?;
+                let survey = survey_graph_def(&source.contents).map_err(flawed)?;
                 self.likely_inputs = ports(survey.inputs);
                 self.likely_outputs = survey.outputs;
                 self.source_operators = survey.operators;
+            }
+            Format::Keras | Format::KerasHdf5 => {
+                match litesmith_keras::survey(&source.path, &source.contents) {
+                    Ok(survey) => {
+                        self.signatures = vec![signature(survey.signature)];
+                        self.source_operators = survey.classes;
+                    }
+                    // That shows as the obstacle.
+                    Err(litesmith_keras::Error::Subclassed(_)) => {}
+                    Err(error) => return Err(explain::keras(error, source)),
+                }
             }
             Format::Tflite => {}
         }

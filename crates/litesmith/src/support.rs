@@ -13,6 +13,12 @@ use crate::ElementType;
 pub struct Support {
     /// The TensorFlow operators that it converts.
     pub tensorflow: Vec<&'static str>,
+    /// The classes of Keras layer that it converts.
+    pub keras_layers: Vec<&'static str>,
+    /// The classes of `keras.ops` that it converts.
+    pub keras_operations: Vec<&'static str>,
+    /// The functions of `tf` that it converts where Keras 2 has made layers of them.
+    pub keras_functions: Vec<&'static str>,
     /// The LiteRT builtins that it reads and writes.
     pub litert: Vec<Builtin>,
     /// The rewrites that [`Options::disable`](crate::Options::disable) can switch off.
@@ -42,6 +48,9 @@ pub fn support() -> Support {
     litert.sort_by_key(|builtin| builtin.name);
     Support {
         tensorflow: litesmith_tensorflow::operators(),
+        keras_layers: litesmith_keras::layers(),
+        keras_operations: litesmith_keras::operations(),
+        keras_functions: litesmith_keras::functions(),
         litert,
         rules: litesmith_optimize::rule_names(),
     }

@@ -54,8 +54,9 @@ impl<'a, 'g> Context<'a, 'g> {
     }
 
     /// Runs a lowering, and checks that it has taken every attribute into account.
-    pub(crate) fn apply(&self, lowering: &Lowering, harmless: &[&str]) -> Result<Vec<Item>> {
+    pub(crate) fn apply(&self, lowering: &Lowering) -> Result<Vec<Item>> {
         let results = lowering.apply(self)?;
+        let harmless = self.driver.table.harmless(self.node);
         for (position, (name, _)) in self.node.attributes.iter().enumerate() {
             let listed = || {
                 harmless
@@ -69,9 +70,27 @@ impl<'a, 'g> Context<'a, 'g> {
                 "the attribute {name:?} is not supported"
             );
         }
-        for value in results.iter().filter_map(Item::value) {
+        let is_named = !self.node.name.is_empty();
+        for value in results.iter().filter_map(Item::value).filter(|_| is_named) {
             self.graph_mut().offer_name(value, &*self.node.name);
         }
+        Ok(results)
+    }
+
+    /// Lowers a node that is a part of this one, such as the layer in a wrapper, on `inputs`.
+    pub fn lower_part(&self, part: &Node, inputs: Vec<Item>) -> Result<Vec<Item>> {
+        let operator = part.operator.escape_debug();
+        let lowering = self.driver.table.find(part);
+        let lowering = lowering.ok_or_else(|| fault!("{operator} is not supported"))?;
+        let location = self.location.clone();
+        let mut context = Context::new(self.builder, self.driver, part, location, &|_| true);
+        context.inputs = inputs;
+        let results = context.apply(lowering);
+        let results = results.map_err(|fault| fault!("{operator}: {fault}"))?;
+        // What failed within the part is reported in its own place.
+        self.driver.require(&results);
+        let has_failed = results.iter().any(|item| item.failure().is_some());
+        ensure!(!has_failed, "a part of it cannot be converted");
         Ok(results)
     }
 
@@ -141,7 +160,7 @@ impl<'a, 'g> Context<'a, 'g> {
     /// The tensor that an item is, or refers to.
     pub fn tensor(&self, item: &Item) -> Result<Value> {
         match item {
-            Item::Tensor(value) => Ok(*value),
+            Item::Tensor(value) | Item::Masked { value, .. } => Ok(*value),
             Item::Reference(variable) => self.read_variable(*variable),
             _ => Err(fault!("it takes a tensor, not {}", item.kind())),
         }

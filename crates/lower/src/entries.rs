@@ -102,10 +102,12 @@ fn lower_entry(driver: &Driver, group: &[&Entry]) -> Result<litesmith_ir::Entry,
         let context = Context::new(&builder, driver, &node, location.clone(), &|_| true);
         match item {
             Item::Failed(_) => {}
-            Item::Tensor(_) | Item::Reference(_) => match context.tensor(item) {
-                Ok(value) => outputs.push(value),
-                Err(fault) => driver.refuse(fault, &location),
-            },
+            Item::Tensor(_) | Item::Masked { .. } | Item::Reference(_) => {
+                match context.tensor(item) {
+                    Ok(value) => outputs.push(value),
+                    Err(fault) => driver.refuse(fault, &location),
+                }
+            }
             _ => driver.refuse(
                 fault!("an output must be a tensor, not {}", item.kind()),
                 &location,

@@ -53,7 +53,7 @@ impl Context<'_, '_> {
             let kept = (may_be_kept && self.allowed().flex).then(|| keep(&reason, None));
             return kept.flatten().ok_or(reason);
         }
-        match self.apply(lowering, self.driver.table.harmless) {
+        match self.apply(lowering) {
             Err(reason) if may_be_kept => keep(&reason, None).ok_or(reason),
             Ok(results) if may_be_kept => {
                 let Some(reason) = self.allowed().refused.get(&self.location) else {

@@ -11,6 +11,13 @@ use crate::{FailureId, TableId, VariableId};
 pub enum Item {
     /// A tensor.
     Tensor(Value),
+    /// A tensor that carries a mask, which only some operators heed.
+    Masked {
+        /// The tensor.
+        value: Value,
+        /// Which of its steps count.
+        mask: Value,
+    },
     /// A list of tensors of one shape, stacked along a first axis.
     List(Value),
     /// A list that nothing has been written to.
@@ -36,6 +43,19 @@ impl From<Value> for Item {
 }
 
 impl Item {
+    /// A tensor, with its mask if it has one.
+    pub fn masked(value: Value, mask: Option<Value>) -> Self {
+        mask.map_or(Self::Tensor(value), |mask| Self::Masked { value, mask })
+    }
+
+    /// The mask that a tensor carries.
+    pub fn mask(&self) -> Option<Value> {
+        match self {
+            Self::Masked { mask, .. } => Some(*mask),
+            _ => None,
+        }
+    }
+
     pub(crate) fn failure(&self) -> Option<FailureId> {
         match self {
             Self::Failed(failure) => Some(*failure),
@@ -46,7 +66,7 @@ impl Item {
     /// The core value that holds a tensor or a list.
     pub(crate) fn value(&self) -> Option<Value> {
         match self {
-            Self::Tensor(value) | Self::List(value) => Some(*value),
+            Self::Tensor(value) | Self::Masked { value, .. } | Self::List(value) => Some(*value),
             _ => None,
         }
     }
@@ -62,7 +82,7 @@ impl Item {
     /// What this is, as a phrase for messages.
     pub fn kind(&self) -> &'static str {
         match self {
-            Self::Tensor(_) => "a tensor",
+            Self::Tensor(_) | Self::Masked { .. } => "a tensor",
             Self::List(_) | Self::Reserved(_) => "a list",
             Self::Variable(_) | Self::Reference(_) => "a variable",
             Self::Table(_) => "a table",

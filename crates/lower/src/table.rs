@@ -9,12 +9,12 @@ use crate::{Context, Item, Keep};
 /// How one source operator becomes core operators.
 #[derive(Clone, Copy)]
 pub struct Lowering {
-    domain: &'static str,
     operator: &'static str,
     function: Function,
     pub(crate) harmless: &'static [&'static str],
     pub(crate) tolerance: Tolerance,
     pub(crate) takes_any_rank: bool,
+    keeps_mask: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -35,12 +35,12 @@ pub(crate) enum Tolerance {
 impl Lowering {
     const fn new(operator: &'static str, function: Function) -> Self {
         Self {
-            domain: "",
             operator,
             function,
             harmless: &[],
             tolerance: Tolerance::None,
             takes_any_rank: false,
+            keeps_mask: false,
         }
     }
 
@@ -91,6 +91,14 @@ impl Lowering {
         }
     }
 
+    /// Its one result carries the mask of its first input.
+    pub const fn keeping_mask(self) -> Self {
+        Self {
+            keeps_mask: true,
+            ..self
+        }
+    }
+
     pub(crate) fn gives_tensors(&self) -> bool {
         !matches!(self.function, Function::General(_))
     }
@@ -102,7 +110,13 @@ impl Lowering {
 
     pub(crate) fn apply(&self, context: &Context) -> Result<Vec<Item>> {
         match self.function {
-            Function::Single(lower) => Ok(vec![lower(context)?.into()]),
+            Function::Single(lower) => {
+                let first = context.inputs.first().filter(|_| self.keeps_mask);
+                Ok(vec![Item::masked(
+                    lower(context)?,
+                    first.and_then(Item::mask),
+                )])
+            }
             Function::Multiple(lower) => Ok(lower(context)?.into_iter().map(Item::from).collect()),
             Function::General(lower) => lower(context),
         }
@@ -112,7 +126,8 @@ impl Lowering {
 /// All the lowerings of a format.
 pub struct Table {
     lowerings: FxHashMap<(&'static str, &'static str), &'static Lowering>,
-    pub(crate) harmless: &'static [&'static str],
+    /// By domain.
+    harmless: FxHashMap<&'static str, &'static [&'static str]>,
     pub(crate) allowed: Allowed,
     pub(crate) keep: Option<Box<Keep>>,
 }
@@ -120,14 +135,34 @@ pub struct Table {
 impl Table {
     /// Gathers `families`. No operator needs to read the attributes in `harmless`.
     pub fn new(families: &[&'static [Lowering]], harmless: &'static [&'static str]) -> Self {
-        let lowerings = families.iter().copied().flatten();
-        let lowerings = lowerings.map(|lowering| ((lowering.domain, lowering.operator), lowering));
-        Self {
-            lowerings: lowerings.collect(),
-            harmless,
+        let empty = Self {
+            lowerings: FxHashMap::default(),
+            harmless: FxHashMap::default(),
             allowed: Allowed::default(),
             keep: None,
+        };
+        empty.with_domain("", families, harmless)
+    }
+
+    /// Adds the operators of another operator set.
+    pub fn with_domain(
+        mut self,
+        domain: &'static str,
+        families: &[&'static [Lowering]],
+        harmless: &'static [&'static str],
+    ) -> Self {
+        for lowering in families.iter().copied().flatten() {
+            self.lowerings.insert((domain, lowering.operator), lowering);
         }
+        self.harmless.insert(domain, harmless);
+        self
+    }
+
+    pub(crate) fn harmless(&self, node: &Node) -> &'static [&'static str] {
+        self.harmless
+            .get(&*node.domain)
+            .copied()
+            .unwrap_or_default()
     }
 
     /// Lets `keep` leave to the runtime what cannot be lowered, as far as that is `allowed`.

@@ -21,6 +21,9 @@ pub const FOLDED_GROWTH: usize = 1 << 20;
 /// The most bytes in a checkpoint's key. Keys share prefixes, so a small index could hold huge ones.
 pub const CHECKPOINT_KEY: usize = 4096;
 
+/// How many times the size of its HDF5 file a compressed weight may take.
+pub const HDF5_GROWTH: usize = 1000;
+
 /// The most bytes in the header of a NumPy array.
 pub const ARRAY_HEADER: usize = 1 << 20;
 

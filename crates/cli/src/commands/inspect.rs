@@ -35,7 +35,11 @@ impl Report for Inspection {
         write_signatures(page, &self.signatures);
         if !self.source_operators.is_empty() {
             let count = self.source_operators.values().sum();
-            page.heading(counted(count, "TensorFlow operator") + " in the file");
+            let kind = match self.format {
+                litesmith::Format::Keras | litesmith::Format::KerasHdf5 => "Keras layer",
+                _ => "TensorFlow operator",
+            };
+            page.heading(counted(count, kind) + " in the file");
             write_counts(page, &self.source_operators);
         }
         if let Some(obstacle) = &self.obstacle {

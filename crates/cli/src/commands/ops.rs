@@ -40,10 +40,33 @@ fn write_names(page: &mut Page, support: &Support) {
     let (tensorflow, litert, rules) = (&support.tensorflow, &support.litert, &support.rules);
     page.line(format!("{} TensorFlow operators", tensorflow.len()));
     page.list(tensorflow);
+    for (kind, names) in keras_lists(support) {
+        page.heading(format!("{} {kind}", names.len()));
+        page.list(names);
+    }
     page.heading(format!("{} LiteRT builtins", litert.len()));
     page.list(litert.iter().map(|builtin| builtin.name));
     page.heading(format!("{} rules, for --disable", rules.len()));
     page.list(rules);
+}
+
+fn keras_lists(support: &Support) -> [(&str, &[&'static str]); 3] {
+    [
+        ("Keras layers", &support.keras_layers),
+        ("Keras 3 operations", &support.keras_operations),
+        (
+            "TensorFlow functions in Keras 2 models",
+            &support.keras_functions,
+        ),
+    ]
+}
+
+fn write_by_initial(page: &mut Page, names: &[&str]) {
+    let initial = |name: &str| name.chars().next();
+    page.line("");
+    for names in names.chunk_by(|a, b| initial(a) == initial(b)) {
+        page.line(format!("- `{}`", names.join("`, `")));
+    }
 }
 
 fn write_reference(page: &mut Page, support: &Support) {
@@ -52,10 +75,13 @@ fn write_reference(page: &mut Page, support: &Support) {
 
     page.heading("## TensorFlow");
     page.heading("These convert from SavedModels and frozen graphs.");
-    let initial = |name: &str| name.chars().next();
-    page.line("");
-    for names in (support.tensorflow).chunk_by(|a, b| initial(a) == initial(b)) {
-        page.line(format!("- `{}`", names.join("`, `")));
+    write_by_initial(page, &support.tensorflow);
+
+    page.heading("## Keras");
+    page.heading("These convert from [`.keras` and `.h5` files](keras.md).");
+    for (kind, names) in keras_lists(support) {
+        page.heading(format!("### {kind}"));
+        write_by_initial(page, names);
     }
 
     page.heading("## LiteRT");

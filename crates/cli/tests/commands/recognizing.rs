@@ -20,15 +20,14 @@ fn the_name_of_a_file_does_not_matter() {
 fn other_files_are_named_for_what_they_are() {
     let here = Workspace::with_example();
     let zip = |member: &str| [b"PK\x03\x04", &[0; 26][..], member.as_bytes()].concat();
-    let files: [(&[u8], _); 19] = [
+    let files: [(&[u8], _); 18] = [
         (b"", "is empty"),
         (b" \n", "is empty"),
         (POINTER.as_bytes(), "git lfs pull"),
         (b"\n\n<!DOCTYPE html><title>Sign in</title>", "web page"),
         (b"<?xml version='1.0'?><Error>AccessDenied", "web page"),
         (b"{\"format\": \"layers-model\"}", "JSON"),
-        (&zip("model.weights.h5"), "a Keras model"),
-        (b"\x89HDF\r\n\x1a\n\0\0", "HDF5"),
+        (b"{\"class_name\": \"Sequential\"}", "without its weights"),
         (b"\x08\x08\x12\x07pytorch\x1a\x032.1", "ONNX"),
         (&zip("archive/data.pkl"), "PyTorch"),
         (b"\x80\x02\x8a\x0al\xfc\x9cF", "PyTorch"),

@@ -1,4 +1,4 @@
-//! Opens the files in a SavedModel's folder, and none outside it.
+//! Opens the files in a model's folder, and none outside it.
 
 use std::fs::File;
 use std::io;
@@ -8,7 +8,8 @@ use litesmith_tensor::Storage;
 
 use crate::{Error, Flaw};
 
-pub(crate) struct Directory(pub(crate) PathBuf);
+/// A model's folder.
+pub struct Directory(pub PathBuf);
 
 impl Directory {
     pub(crate) fn join(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -16,7 +17,7 @@ impl Directory {
     }
 
     /// Maps the file `name`, whose path and links must stay inside the folder.
-    pub(crate) fn map(&self, name: &Path) -> Result<Storage, Error> {
+    pub fn map(&self, name: &Path) -> Result<Storage, Error> {
         let path = self.join(name);
         let failed = |cause| Error::Io {
             path: path.clone(),

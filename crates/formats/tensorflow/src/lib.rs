@@ -17,10 +17,12 @@ mod saved_model;
 mod sniff;
 mod tensor;
 
+pub use directory::Directory;
 pub use error::{Error, Flaw};
 pub use graph_def::{Survey, read_graph_def, survey_graph_def};
 pub use litesmith_lower::source::{Input, PartialShape};
-pub use lower::operators;
+pub use lower::{operators, table};
 pub use saved_model::read_saved_model;
 pub use saved_model::survey::{DeclaredSignature, SavedModelSurvey, survey_saved_model};
 pub use sniff::{is_graph_def, is_saved_model, saved_model_file};
+pub use tensor::named_dtype;

@@ -57,6 +57,11 @@ pub(crate) fn type_number(name: &str) -> Option<u64> {
     Some(index as u64 + 1 + offset)
 }
 
+/// The element type that TensorFlow calls `name`, such as `DT_FLOAT`.
+pub fn named_dtype(name: &str) -> Option<DType> {
+    dtype(type_number(name)? as i32).ok()
+}
+
 pub(crate) fn dtype(number: i32) -> Result<DType, Flaw> {
     let index = (number as usize % REFERENCE as usize).checked_sub(1);
     match index.and_then(|index| TYPES.get(index)) {

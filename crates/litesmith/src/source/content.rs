@@ -13,6 +13,8 @@ pub(crate) enum Content {
     SavedModel,
     GraphDef,
     Tflite,
+    Keras,
+    Hdf5,
     Unreadable(Unreadable),
 }
 
@@ -24,8 +26,6 @@ pub(crate) enum Unreadable {
     WebPage,
     Archive,
     Arrays,
-    Keras,
-    Hdf5,
     Onnx,
     PyTorch,
     Weights,
@@ -33,6 +33,8 @@ pub(crate) enum Unreadable {
     Checkpoint,
     MetaGraph,
     PartOfSavedModel,
+    PartOfKerasModel,
+    KerasLayers,
     Json,
     WideText,
     Unknown,
@@ -50,18 +52,21 @@ impl Content {
             let mut windows = head.windows(name.len()).chain(tail.windows(name.len()));
             windows.any(|window| window == name.as_bytes())
         };
+        let is_keras_start = mentions("keras_version") && mentions("config.json");
         Self::Unreadable(match head {
             [] => Unreadable::Empty,
             _ if is_tflite(file) => return Self::Tflite,
             _ if is_saved_model(file) => return Self::SavedModel,
             _ if is_graph_def(file) => return Self::GraphDef,
-            _ if at(0, b"PK\x03\x04") && mentions("model.weights.") => Unreadable::Keras,
+            _ if at(0, b"PK\x03\x04") && (mentions("model.weights.") || is_keras_start) => {
+                return Self::Keras;
+            }
             _ if at(0, b"PK\x03\x04") && mentions("data.pkl") => Unreadable::PyTorch,
             _ if at(0, b"PK\x03\x04") && mentions(".npy") => Unreadable::Arrays,
             _ if at(0, b"PK\x03\x04") || at(0, b"\x1f\x8b") => Unreadable::Archive,
             _ if at(TAR_MARK, b"ustar\0") || at(TAR_MARK, b"ustar  \0") => Unreadable::Archive,
             _ if at(0, numpy::MAGIC) => Unreadable::Arrays,
-            _ if at(0, b"\x89HDF") => Unreadable::Hdf5,
+            _ if at(0, b"\x89HDF") => return Self::Hdf5,
             _ if at(0, b"ML\xefR") => Unreadable::Mlir,
             _ if at(0, b"GGUF") || at(4, b"\0\0\0\0{\"") => Unreadable::Weights,
             _ if tail.ends_with(&LEVELDB_FOOTER) => Unreadable::Checkpoint,
@@ -103,6 +108,7 @@ impl Unreadable {
             _ if starts("model_checkpoint_path") => Self::Checkpoint,
             _ if starts("module ") || starts("func.") || starts("\"builtin.module") => Self::Mlir,
             _ if starts("<") => Self::WebPage,
+            _ if starts("{") && text.contains("\"class_name\"") => Self::KerasLayers,
             _ if starts("{") => Self::Json,
             _ => Self::Unknown,
         }
@@ -110,9 +116,8 @@ impl Unreadable {
 
     /// Completes "the file is …", and says what to do about it.
     pub(crate) fn explanation(self) -> (&'static str, &'static str) {
-        const FORMATS: &str = "litesmith reads SavedModels, frozen GraphDefs and .tflite files";
-        const EXPORT_KERAS: &str =
-            "export a SavedModel, with keras.models.load_model(path).export(\"folder\")";
+        const FORMATS: &str =
+            "litesmith reads SavedModels, Keras files, frozen GraphDefs and .tflite files";
         match self {
             Self::Empty => ("empty", "the download or export failed; fetch it again"),
             Self::LfsPointer => (
@@ -125,13 +130,13 @@ impl Unreadable {
             ),
             Self::Archive => ("an archive", "unpack it, and give the model inside"),
             Self::Arrays => ("a file of NumPy arrays, not a model", FORMATS),
-            Self::Keras => (
-                "a Keras model, which litesmith does not read yet",
-                EXPORT_KERAS,
+            Self::KerasLayers => (
+                "a Keras model's layers in JSON, without its weights",
+                "load both in Keras, and save them together with model.save(\"model.keras\")",
             ),
-            Self::Hdf5 => (
-                "an HDF5 file, as Keras saves them, which litesmith does not read yet",
-                EXPORT_KERAS,
+            Self::PartOfKerasModel => (
+                "part of an unzipped Keras model",
+                "give the folder that it is in",
             ),
             Self::Onnx => ("an ONNX model, which litesmith does not read yet", FORMATS),
             Self::PyTorch => (

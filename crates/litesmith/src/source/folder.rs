@@ -1,12 +1,13 @@
-//! Finds a SavedModel's files in its folder, or says what the folder holds instead.
+//! Finds a model's files in its folder, or says what the folder holds instead.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
+use litesmith_keras::{CONFIGURATION, is_keras_folder};
 use litesmith_tensorflow::saved_model_file;
 
 use super::content::{Content, Unreadable};
-use super::{map, unreadable};
+use super::{Format, Source, map, unreadable};
 use crate::error::{Error, ErrorKind, Result, abridged, quoted};
 
 /// How many entries of a folder that is no SavedModel are searched for one.
@@ -30,6 +31,22 @@ pub(super) fn companions(folder: &Path) -> Vec<PathBuf> {
     paths.filter(|path| path.is_file()).collect()
 }
 
+/// The unzipped `.keras` file in `folder`.
+pub(super) fn keras_source(folder: &Path) -> Result<Source> {
+    let path = folder.join(CONFIGURATION);
+    let mut companions = entries(folder).map_err(|error| Error::io("read", folder, error))?;
+    companions.retain(|file| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        name == "metadata.json" || name.starts_with("model") && name.contains(".weights.")
+    });
+    Ok(Source {
+        format: Format::Keras,
+        contents: map(&path)?,
+        path,
+        companions,
+    })
+}
+
 fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let entries = folder.read_dir()?.map(|entry| Ok(entry?.path()));
     let mut entries = entries.collect::<io::Result<Vec<_>>>()?;
@@ -45,7 +62,7 @@ fn no_model(folder: &Path, entries: &[PathBuf]) -> Error {
                 foreign.get_or_insert((entry, what));
             }
             Ok(Content::Unreadable(_)) => {}
-            Err(_) if saved_model_file(entry).is_none() => {}
+            Err(_) if saved_model_file(entry).is_none() && !is_keras_folder(entry) => {}
             _ => models.push(entry),
         }
     }
@@ -71,7 +88,7 @@ fn no_model(folder: &Path, entries: &[PathBuf]) -> Error {
         names if names.is_empty() => "it is empty".to_owned(),
         names => format!("it holds {names}"),
     };
-    let help = "give a SavedModel's folder, a frozen GraphDef or a .tflite file";
+    let help = "give a SavedModel's folder, a Keras file, a frozen GraphDef or a .tflite file";
     error.with_detail(contents).with_help(help)
 }
 
@@ -81,7 +98,7 @@ impl Unreadable {
         use Unreadable::*;
         matches!(
             self,
-            LfsPointer | Keras | Hdf5 | Onnx | PyTorch | Weights | Mlir | Checkpoint | MetaGraph
+            LfsPointer | Onnx | PyTorch | Weights | Mlir | Checkpoint | MetaGraph
         )
     }
 }

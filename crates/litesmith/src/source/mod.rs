@@ -9,6 +9,7 @@ use std::{fmt, io};
 
 use litesmith_engine::fold;
 use litesmith_ir::{Model, Selection};
+use litesmith_keras::is_keras_folder;
 use litesmith_tensor::Storage;
 use litesmith_tensorflow::{read_graph_def, read_saved_model, saved_model_file};
 use serde::Serialize;
@@ -31,6 +32,10 @@ pub enum Format {
     GraphDef,
     /// A LiteRT file.
     Tflite,
+    /// A `.keras` file, zipped or as a folder.
+    Keras,
+    /// A Keras model in an `.h5` file.
+    KerasHdf5,
 }
 
 impl fmt::Display for Format {
@@ -39,6 +44,8 @@ impl fmt::Display for Format {
             Self::SavedModel => "SavedModel",
             Self::GraphDef => "GraphDef",
             Self::Tflite => "LiteRT file",
+            Self::Keras => "Keras model",
+            Self::KerasHdf5 => "Keras HDF5 file",
         })
     }
 }
@@ -49,12 +56,15 @@ pub(crate) struct Source {
     /// The file with the graph.
     pub path: PathBuf,
     pub contents: Storage,
-    /// A SavedModel's variables and assets.
+    /// The other files in a model's folder.
     pub companions: Vec<PathBuf>,
 }
 
 impl Source {
     pub(crate) fn open(path: &Path) -> Result<Self> {
+        if is_keras_folder(path) {
+            return folder::keras_source(path);
+        }
         let path = if path.is_dir() {
             folder::graph_file(path)?
         } else if is_checkpoint_part(path) {
@@ -67,6 +77,11 @@ impl Source {
             Content::SavedModel => Format::SavedModel,
             Content::GraphDef => Format::GraphDef,
             Content::Tflite => Format::Tflite,
+            Content::Keras => Format::Keras,
+            Content::Hdf5 => Format::KerasHdf5,
+            Content::Unreadable(_) if is_keras_folder(folder_of(&path)) => {
+                return Err(unreadable(&path, Unreadable::PartOfKerasModel));
+            }
             Content::Unreadable(Unreadable::Unknown) if is_beside_saved_model(&path) => {
                 return Err(unreadable(&path, Unreadable::PartOfSavedModel));
             }
@@ -74,7 +89,7 @@ impl Source {
         };
         let companions = match format {
             Format::SavedModel => folder::companions(folder_of(&path)),
-            Format::GraphDef | Format::Tflite => Vec::new(),
+            _ => Vec::new(),
         };
         Ok(Self {
             format,
@@ -101,8 +116,20 @@ impl Source {
         match self.format {
             Format::SavedModel => read_saved_model(path, selection, fold).map_err(flawed),
             Format::GraphDef => read_graph_def(contents, selection, fold).map_err(flawed),
+            Format::Keras | Format::KerasHdf5 => {
+                litesmith_keras::read(path, contents, selection, fold)
+                    .map_err(|error| explain::keras(error, self))
+            }
             Format::Tflite => litesmith_tflite::read(contents.clone(), selection)
                 .map_err(|error| explain::tflite(error, path)),
+        }
+    }
+
+    /// The file or folder that the user named, for a Keras model.
+    pub(crate) fn keras_path(&self) -> &Path {
+        match self.companions.is_empty() {
+            true => &self.path,
+            false => folder_of(&self.path),
         }
     }
 

@@ -25,8 +25,14 @@ pub enum Attribute {
     Tensor(Constant),
     /// A function of the same program.
     Function(FunctionId),
-    /// Several values of one kind.
+    /// Several values.
     List(Vec<Attribute>),
+    /// Values by name.
+    Map(Vec<(String, Attribute)>),
+    /// The node's input at this position, where a format passes tensors among other values.
+    Input(usize),
+    /// No value, which may mean something else than the default.
+    Null,
     /// Why the reader could not represent the value. That matters only if it is needed.
     Unreadable(String),
 }
@@ -101,6 +107,21 @@ conversions! {
     PartialShape: Shape(value) => Some(value.clone());
     Constant: Tensor(value) => Some(value.clone());
     FunctionId: Function(value) => Some(*value);
+}
+
+impl FromAttribute for Attribute {
+    fn from_attribute(attribute: &Attribute) -> Option<Self> {
+        Some(attribute.clone())
+    }
+}
+
+impl<T: FromAttribute> FromAttribute for Option<T> {
+    fn from_attribute(attribute: &Attribute) -> Option<Self> {
+        match attribute {
+            Attribute::Null => Some(None),
+            _ => T::from_attribute(attribute).map(Some),
+        }
+    }
 }
 
 impl<T: FromAttribute> FromAttribute for Vec<T> {

@@ -102,6 +102,11 @@ const INPUT_DESCRIPTIONS: &[&str] = &[
     "Tshape",
 ];
 
+/// The lowerings of TensorFlow's operators, for formats that hold some of those too.
+pub fn table() -> Table {
+    Table::new(FAMILIES, INPUT_DESCRIPTIONS)
+}
+
 pub(crate) fn lower(
     program: &Program,
     definitions: Definitions,
@@ -109,7 +114,7 @@ pub(crate) fn lower(
     folder: Folder,
 ) -> Result<Model, Error> {
     let keep = move |cx: &Context, types| kept::keep(cx, &definitions, types);
-    let table = Table::new(FAMILIES, INPUT_DESCRIPTIONS).keeping(allowed.clone(), Box::new(keep));
+    let table = table().keeping(allowed.clone(), Box::new(keep));
     Ok(litesmith_lower::lower(program, &table, folder)?)
 }
 
