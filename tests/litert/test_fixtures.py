@@ -1,5 +1,6 @@
 """Converted fixtures give TensorFlow's answers in LiteRT, under its names and in its order."""
 
+import contextlib
 import json
 from collections import Counter
 
@@ -64,6 +65,21 @@ def assert_dynamic_where_sizes_differ(runner, calls):
         assert list(port["shape_signature"]) == declared, name
 
 
+def assert_partitions_predicted(litesmith, path):
+    """Gives the number of XNNPACK's partitions in the first subgraph, the one that LiteRT lists."""
+    inspection = json.loads(litesmith("inspect", path, "--target=xnnpack", "--json").stdout)
+    first = (inspection["signatures"][0]["key"], False)
+    partitions = inspection["delegation"]["partitions"]
+    predicted = sum((each["signature"], each["nested"]) == first for each in partitions)
+    interpreter = Interpreter(str(path))
+    # The delegate has divided the graph even where the default sizes then fail.
+    with contextlib.suppress(RuntimeError):
+        interpreter.allocate_tensors()
+    names = [operator["op_name"] for operator in interpreter._get_ops_details()]
+    assert predicted == names.count("DELEGATE")
+    return predicted
+
+
 @pytest.mark.parametrize(("family", "case"), CASES)
 def test_fixture(litesmith, tmp_path, family, case):
     path = tmp_path / "model.tflite"
@@ -74,6 +90,7 @@ def test_fixture(litesmith, tmp_path, family, case):
         return
     summary = json.loads(litesmith(*command, "--json").stdout)
     assert summary["operators"] == count_operators(path)
+    assert_partitions_predicted(litesmith, path)
 
     calls = case.read_calls(family)
     keyed = list(zip(case.signatures or ["serving_default"] * len(calls), calls, strict=True))

@@ -70,7 +70,7 @@ impl Command {
             Command::Verify(arguments) => Reply::of(verify::run(arguments)?),
             Command::Calibrate(arguments) => Reply::of(calibrate::run(arguments, host)?),
             Command::TfliteConvert(arguments) => Reply::of(tflite_convert::run(*arguments, host)?),
-            Command::Ops(arguments) => Reply::of(ops::run(arguments)),
+            Command::Ops(arguments) => Reply::of(ops::run(arguments)?),
         })
     }
 }

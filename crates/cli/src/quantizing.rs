@@ -45,7 +45,7 @@ pub struct Samples {
     /// An .npz with samples stacked on axis 0, an .npy, or a folder of these or of images; repeatable
     #[arg(long, value_name = "[SIGNATURE=]DATA")]
     calibration: Vec<OsString>,
-    /// Pixels of image files, from 0 to 255, become (pixel - MEAN) / STD; or give three of each
+    /// Pixels from 0 to 255 become (pixel - MEAN) / STD, in calibration and metadata; or three of each
     #[arg(long, value_name = "MEAN,STD", value_parser = normalization, allow_hyphen_values = true)]
     normalize: Option<[[f32; 3]; 2]>,
     /// Statistics that `litesmith calibrate` stored, in place of data; repeatable

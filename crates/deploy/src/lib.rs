@@ -2,4 +2,6 @@
 //!
 //! Internal to litesmith: any release may change this crate.
 
+pub mod float16;
+pub mod metadata;
 pub mod target_file;

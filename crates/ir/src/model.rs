@@ -23,6 +23,12 @@ pub struct Model {
 }
 
 impl Model {
+    /// Whether anything must run before the first call.
+    pub fn is_initialized(&self) -> bool {
+        let mut graphs = self.initializer.iter();
+        graphs.any(|graph| graph.nodes(graph.body()).next().is_some())
+    }
+
     /// The entry graphs, then the initializer.
     pub fn graphs(&self) -> impl Iterator<Item = &Graph> {
         let entries = self.entries.iter().map(|entry| &entry.graph);

@@ -17,6 +17,8 @@ pub struct Selection {
     pub outputs: Vec<String>,
     /// Shapes by input name. `None` leaves a dimension as the model has it.
     pub input_shapes: Vec<(String, Vec<Option<usize>>)>,
+    /// Whether a batch that is still dynamic becomes 1.
+    pub single_batch: bool,
     /// Which operators other than LiteRT's builtins may be used.
     pub allowed: Allowed,
 }

@@ -17,9 +17,11 @@ use crate::check::Lineage;
 use crate::destination::{Destination, check_distinct};
 use crate::error::Result;
 use crate::fallback::with_fallbacks;
+use crate::metadata::Description;
 use crate::source::{IN_MEMORY, Source};
 use crate::trace::traced;
 use crate::{Check, Fidelity, Format, Options, Signature, calibration, explain, quantization};
+use crate::{Delegation, Float16Check, fitting, float16};
 
 /// Converts the model at `source` to a `.tflite` file.
 ///
@@ -32,6 +34,13 @@ pub fn convert(
     let (source, path) = (Source::open(source.as_ref())?, destination.as_ref());
     check_distinct(path, source.files())?;
     check_distinct(path, options.calibration_files())?;
+    check_distinct(
+        path,
+        options
+            .target_file()
+            .into_iter()
+            .chain(options.labels.as_deref()),
+    )?;
     let (file, summary) = traced(options, source.files().chain([path]), || {
         let compiled = compile(&source, options)?;
         let mut file = Destination::create(path)?;
@@ -66,6 +75,9 @@ pub(crate) struct Compiled {
     pub model: Model,
     /// What quantizing did, if there was any.
     pub report: Option<Report>,
+    /// How it divides between the target and its fallback.
+    pub delegation: Option<Delegation>,
+    float16: Option<Float16Check>,
     /// What the self-check needs, unless it is switched off.
     lineage: Option<Lineage>,
 }
@@ -82,14 +94,23 @@ impl Compiled {
 /// Reads a model, optimizes it, quantizes it if asked, and fits it to LiteRT's kernels.
 pub(crate) fn compile(source: &Source, options: &Options) -> Result<Compiled> {
     let options = &options.with_recipe_read()?;
-    let request = &options.quantization;
+    let (request, target) = (&options.quantization, options.load_target()?);
+    fitting::check_precision(request, &target)?;
+    let description = Description::read(options)?;
     let ((mut model, mut lineage), mut report) = (prepare(source, options)?, None);
-    options.check_useful(&model)?;
+    options.check_useful(&model, &target)?;
+    let (mut observed, mut in_float16) = (Vec::new(), None);
+    if request.applies_to(&model) || options.has_samples() {
+        observed = stage("calibrate", || calibration::observe(&mut model, options))?;
+    }
+    if target.computes_in_float16 {
+        in_float16 = stage("float16", || {
+            float16::check(&mut model, &target, &observed, options)
+        })?;
+    }
     if request.applies_to(&model) {
-        let observed = stage("calibrate", || calibration::observe(&mut model, options))?;
         // Trained ranges round numbers, and the quantizer takes them out of its float model.
         let trained = request.keeps_trained_ranges(&model).then(|| model.clone());
-        let target = options.load_target()?;
         let Quantized {
             float,
             quantized,
@@ -101,8 +122,14 @@ pub(crate) fn compile(source: &Source, options: &Options) -> Result<Compiled> {
         }
         (model, report) = (quantized, Some(found));
     }
-    let model = finish(model, options)?;
+    let mut model = finish(model, options)?;
+    fitting::check_operators(&model, &target)?;
+    let lack = fitting::lack_of_integers(&model, &target);
+    model.notices.extend(lack);
+    description.attach(&mut model)?;
     Ok(Compiled {
+        delegation: Delegation::of(&model, &target),
+        float16: in_float16,
         model,
         report,
         lineage,
@@ -111,10 +138,15 @@ pub(crate) fn compile(source: &Source, options: &Options) -> Result<Compiled> {
 
 /// The optimized float model, which is what is calibrated and quantized, and where it came from.
 pub(crate) fn prepare(source: &Source, options: &Options) -> Result<(Model, Option<Lineage>)> {
-    let mut lineage = None;
+    let (target, mut lineage) = (options.load_target()?, None);
+    let selection = Selection {
+        single_batch: !target.dynamic_sizes,
+        ..options.selection.clone()
+    };
     let optimized = |selection: &Selection| {
         options.begin("optimizing")?;
         let mut model = stage("read", || source.read(selection))?;
+        fitting::check_sizes(&model, &target)?;
         let settings = Settings {
             keep_trained_ranges: options.quantization.keeps_trained_ranges(&model),
             ..settings(options)?
@@ -127,9 +159,7 @@ pub(crate) fn prepare(source: &Source, options: &Options) -> Result<(Model, Opti
         litesmith_optimize::prepare(&mut model, &settings, fold).map_err(explain::compiling)?;
         Ok(model)
     };
-    let model = with_fallbacks(&options.selection, optimized, |model| {
-        finish(model, options)
-    })?;
+    let model = with_fallbacks(&selection, optimized, |model| finish(model, options))?;
     Ok((model, lineage))
 }
 
@@ -184,6 +214,12 @@ pub struct Summary {
     pub signatures: Vec<Signature>,
     /// How often each operator occurs, by LiteRT's name for it.
     pub operators: BTreeMap<String, usize>,
+    /// The oldest runtime that loads it, by TensorFlow Lite's version.
+    pub oldest_runtime: String,
+    /// How much of it the target runs, unless the target is LiteRT's own kernels.
+    pub delegation: Option<Delegation>,
+    /// What simulated float16 has shown, for a target that computes in it.
+    pub float16: Option<Float16Check>,
     /// Each way in which it differs from the source, such as lost precision, with the place.
     pub notices: Vec<String>,
     /// How closely each output follows the float model, if it was quantized with samples.
@@ -201,6 +237,9 @@ impl Summary {
             bytes: written.bytes,
             signatures: Signature::all_of(model),
             operators: written.operators,
+            oldest_runtime: written.release.to_string(),
+            delegation: compiled.delegation.clone(),
+            float16: compiled.float16.clone(),
             notices: explain::notices(&model.notices),
             fidelity: report.iter().flat_map(Fidelity::all_of).collect(),
             check,

@@ -11,8 +11,8 @@ use serde::Serialize;
 use crate::census::Census;
 use crate::convert::{compile, write};
 use crate::source::Source;
+use crate::{Delegation, TensorGroup, explain};
 use crate::{Error, ErrorKind, Format, OperatorUse, Options, Port, Result, Signature};
-use crate::{TensorGroup, explain};
 
 /// What is in a model.
 ///
@@ -39,6 +39,8 @@ pub struct Inspection {
     pub operators: Vec<OperatorUse>,
     /// Its tensors, by type and quantization.
     pub tensors: Vec<TensorGroup>,
+    /// How much of it the target runs, unless the target is LiteRT's own kernels.
+    pub delegation: Option<Delegation>,
     /// The size of each blob that it carries for applications, by name.
     pub metadata: BTreeMap<String, u64>,
     /// The size of the archive of labels and other files that is appended to it.
@@ -51,12 +53,15 @@ pub struct Inspection {
 
 /// Describes the model at `path`. Fails if it is damaged, or if the options do not fit it.
 pub fn inspect(path: impl AsRef<Path>, options: &Options) -> Result<Inspection> {
-    let source = Source::open(path.as_ref())?;
+    let (source, target) = (Source::open(path.as_ref())?, options.load_target()?);
     let mut inspection = Inspection::of_file(&source);
     inspection.survey(&source, &options.selection)?;
     let is_whole = options.selection == Selection::default();
     match as_written(&source, options) {
-        Ok((model, census)) => inspection.describe(&model, census),
+        Ok((model, census)) => {
+            inspection.describe(&model, census);
+            inspection.delegation = Delegation::of(&model, &target);
+        }
         Err(error) => match error.kind() {
             ErrorKind::Unsupported | ErrorKind::Internal => inspection.obstacle = Some(error),
             // The model needs options, and what is known of it helps to choose them.
@@ -92,6 +97,7 @@ impl Inspection {
             signatures: Vec::new(),
             operators: Vec::new(),
             tensors: Vec::new(),
+            delegation: None,
             metadata: BTreeMap::new(),
             archive_bytes: None,
             notices: Vec::new(),

@@ -25,11 +25,15 @@ mod calibration;
 mod census;
 mod check;
 mod convert;
+mod delegation;
 mod destination;
 mod error;
 mod explain;
 mod fallback;
+mod fitting;
+mod float16;
 mod inspect;
+mod metadata;
 mod options;
 mod quantization;
 mod runner;
@@ -47,8 +51,10 @@ pub use calibration::{Calibrated, Calibration, Call, Coverage, Statistics, calib
 pub use census::{Granularity, OperatorUse, TensorGroup};
 pub use check::{Check, CheckStatus};
 pub use convert::{Converted, Summary, convert, convert_to_bytes};
+pub use delegation::{Delegation, LeftOut, Partition};
 pub use destination::check_distinct;
 pub use error::{Error, ErrorKind, Result};
+pub use float16::Float16Check;
 pub use inspect::{Inspection, inspect};
 pub use options::{Effort, Options, Precision, Progress};
 pub use quantization::Fidelity;
@@ -56,6 +62,7 @@ pub use runner::Runner;
 pub use signature::{Port, Quantization, Signature};
 pub use source::Format;
 pub use support::{Builtin, Support, support};
+pub use target::{TargetSupport, target_support};
 pub use verify::{Agreement, Standard, Verification, verify};
 
 /// The examples in the manual compile.

@@ -24,6 +24,8 @@ pub struct Options {
     pub(crate) selection: Selection,
     pub(crate) disabled: Vec<String>,
     pub(crate) target: Option<PathBuf>,
+    pub(crate) runtime_version: Option<String>,
+    pub(crate) labels: Option<PathBuf>,
     pub(crate) skips_check: bool,
     pub(crate) trace: Option<PathBuf>,
     #[cfg(test)]
@@ -83,6 +85,20 @@ impl Options {
     /// `edgetpu`, `micro`, `ethos-u`, or the path of a target file.
     pub fn target(mut self, target: impl Into<PathBuf>) -> Self {
         self.target = Some(target.into());
+        self
+    }
+
+    /// Stores the class names in a text file, one on each line, as the metadata that MediaPipe
+    /// and the Task Library read.
+    pub fn labels(mut self, path: impl Into<PathBuf>) -> Self {
+        self.labels = Some(path.into());
+        self
+    }
+
+    /// Names the oldest runtime that must load the file, by TensorFlow Lite's version, such as
+    /// `2.14`. Newer operators are respelled or refused.
+    pub fn runtime_version(mut self, version: impl Into<String>) -> Self {
+        self.runtime_version = Some(version.into());
         self
     }
 

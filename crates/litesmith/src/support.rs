@@ -21,6 +21,8 @@ pub struct Support {
     pub keras_functions: Vec<&'static str>,
     /// The LiteRT builtins that it reads and writes.
     pub litert: Vec<Builtin>,
+    /// The built-in targets, for [`Options::target`](crate::Options::target).
+    pub targets: Vec<&'static str>,
     /// The rewrites that [`Options::disable`](crate::Options::disable) can switch off.
     pub rules: Vec<&'static str>,
 }
@@ -52,6 +54,7 @@ pub fn support() -> Support {
         keras_operations: litesmith_keras::operations(),
         keras_functions: litesmith_keras::functions(),
         litert,
+        targets: litesmith_deploy::target_file::built_in_names().collect(),
         rules: litesmith_optimize::rule_names(),
     }
 }

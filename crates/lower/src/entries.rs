@@ -179,6 +179,25 @@ impl Program {
                     })?;
             }
         }
+        for entry in self.entries.iter_mut().filter(|_| selection.single_batch) {
+            fix_batches(
+                entry
+                    .inputs
+                    .iter_mut()
+                    .filter_map(|input| input.shape.0.as_mut()),
+            );
+        }
         Ok(())
+    }
+}
+
+/// Sets the dynamic batch of one entry's inputs to 1. The only axis of a vector may as well be a
+/// length, so it counts as the batch only beside an input that has more.
+pub fn fix_batches<'a>(shapes: impl Iterator<Item = &'a mut Vec<Option<usize>>>) {
+    let dynamic: Vec<_> = shapes
+        .filter(|shape| shape.first() == Some(&None))
+        .collect();
+    if dynamic.iter().any(|shape| shape.len() > 1) {
+        dynamic.into_iter().for_each(|shape| shape[0] = Some(1));
     }
 }

@@ -21,7 +21,7 @@ mod state;
 mod table;
 
 pub use context::Context;
-pub use entries::lower;
+pub use entries::{fix_batches, lower};
 pub use error::{Error, Problems, Unsupported};
 pub use failure::FailureId;
 pub use fallback::Keep;

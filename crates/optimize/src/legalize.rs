@@ -6,6 +6,7 @@ mod complex;
 mod composites;
 mod empty;
 mod fake_quant;
+pub(crate) mod fitting;
 mod forms;
 mod integers;
 mod site;

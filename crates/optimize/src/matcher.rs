@@ -9,9 +9,12 @@ mod view;
 
 use std::ops::Deref;
 
-use litesmith_ir::ops::{Activation, Binary, Cast, Operator, Reduction, Unary};
+use litesmith_ir::ops::{Activation, Binary, Cast, Misfit, Operator, Reduction, Unary};
 use litesmith_ir::{Builder, Dim, Graph, Node, Op, Result, Value, resolve_axis};
 use litesmith_tensor::{Constant, DType};
+
+use crate::legalize::fitting;
+use crate::target::{Refusal, Target};
 
 pub(crate) use affine::Affine;
 pub(crate) use layer::Layer;
@@ -20,9 +23,9 @@ pub(crate) use scan::Scan;
 pub(crate) use steps::{subsampled, subsampling};
 pub(crate) use view::View;
 
-/// A graph, with the patterns that rules share.
+/// A graph, with the patterns that rules share, and the target that it is being fitted to, if any.
 #[derive(Clone, Copy)]
-pub(crate) struct Matcher<'g>(pub &'g Graph);
+pub(crate) struct Matcher<'g>(pub &'g Graph, pub Option<&'g Target>);
 
 impl Deref for Matcher<'_> {
     type Target = Graph;
@@ -48,6 +51,19 @@ impl<'g> Matcher<'g> {
         !matches!(self.op(node), Op::Opaque(_))
             && !self.results(node).is_empty()
             && values.all(|&value| self.ty(value).ranked && !self.ty(value).is_quantized())
+    }
+
+    /// Why the target that is being fitted to, or else LiteRT, cannot run an operator as it is.
+    pub fn misfit(self, node: Node) -> Option<Misfit> {
+        match self.1 {
+            Some(target) => fitting::misfit(target, self.0, node),
+            None => self.0.misfit(node),
+        }
+    }
+
+    /// Why the target that is being fitted to does not take an operator.
+    pub fn refusal(self, node: Node) -> Option<Refusal> {
+        self.1?.refusal(self.0, node)
     }
 
     /// An operator's first result.

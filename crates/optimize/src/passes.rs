@@ -1,9 +1,11 @@
 //! Passes that look at a whole graph rather than at one operator.
 
 mod clean_up;
+mod int64;
 mod regions;
 mod schedule;
 
 pub(crate) use clean_up::{clean_up, fold_constants};
+pub(crate) use int64::narrow_int64;
 pub(crate) use regions::close_regions;
-pub(crate) use schedule::group_flex_operators;
+pub(crate) use schedule::{group_delegated_operators, group_flex_operators};

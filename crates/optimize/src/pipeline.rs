@@ -25,8 +25,12 @@ struct Pass {
 enum Work {
     /// Applies rules, and cleans up, until nothing changes.
     Rules(Purpose, &'static [&'static [Rule]]),
+    /// The same, for the target and then for each of its fallbacks.
+    Fitting(&'static [&'static [Rule]]),
+    /// Another pass, for a target with limits of its own.
+    ForTargets(&'static Pass),
     /// Runs once.
-    Function(fn(&mut Graph)),
+    Function(fn(&mut Graph, &mut Context<'_>)),
 }
 
 const fn optimize(name: &'static str, rules: &'static [&'static [Rule]]) -> Pass {
@@ -39,7 +43,17 @@ const fn legalize(name: &'static str, rules: &'static [&'static [Rule]]) -> Pass
     Pass { name, work }
 }
 
-const fn function(name: &'static str, function: fn(&mut Graph)) -> Pass {
+const fn fit(name: &'static str, rules: &'static [&'static [Rule]]) -> Pass {
+    let work = Work::Fitting(rules);
+    Pass { name, work }
+}
+
+const fn for_targets(pass: &'static Pass) -> Pass {
+    let (name, work) = (pass.name, Work::ForTargets(pass));
+    Pass { name, work }
+}
+
+const fn function(name: &'static str, function: fn(&mut Graph, &mut Context<'_>)) -> Pass {
     let work = Work::Function(function);
     Pass { name, work }
 }
@@ -47,9 +61,12 @@ const fn function(name: &'static str, function: fn(&mut Graph)) -> Pass {
 const UNQUANTIZE: Pass = legalize("unquantize", &[legalize::FAKE_QUANT]);
 const SNAP: Pass = legalize("snap", &[legalize::SNAP_WEIGHTS]);
 const LEGALIZE: Pass = legalize("legalize", legalize::KERNELS);
+const FIT: Pass = fit("fit", legalize::fitting::OPERATORS);
+const TIDY: Pass = optimize("tidy", &[reshapes::RULES, slices::RULES]);
 
 /// What comes before quantizing.
 const OPTIMIZING: &[Pass] = &[
+    function("narrow", passes::narrow_int64),
     optimize(
         "recognize",
         &[
@@ -64,6 +81,7 @@ const OPTIMIZING: &[Pass] = &[
             normalization::RULES,
         ],
     ),
+    fit("unroll", &[legalize::fitting::LOOPS]),
     optimize("recur", &[recurrent::RULES]),
     optimize(
         "fold",
@@ -94,15 +112,19 @@ const OPTIMIZING: &[Pass] = &[
     optimize("merge", &[siblings::RULES]),
     optimize("delegate", &[delegation::RULES]),
     LEGALIZE,
+    FIT,
+    for_targets(&TIDY),
+    for_targets(&LEGALIZE),
 ];
 
 /// What follows a quantizer, since what a kernel takes depends on its types.
-const MENDING: &[Pass] = &[UNQUANTIZE, LEGALIZE];
+const MENDING: &[Pass] = &[UNQUANTIZE, LEGALIZE, FIT, for_targets(&LEGALIZE)];
 
 /// What comes last.
 const FINISHING: &[Pass] = &[
-    function("close", passes::close_regions),
-    function("schedule", passes::group_flex_operators),
+    function("close", |graph, _| passes::close_regions(graph)),
+    function("schedule", |graph, _| passes::group_flex_operators(graph)),
+    function("partition", passes::group_delegated_operators),
 ];
 
 /// The passes of a model that stays in float.
@@ -156,23 +178,45 @@ const ORDER: &[(&str, &str, &str)] = &[
         "close",
         "a rule may read a size from outside a region",
     ),
+    ("recognize", "unroll", "a smaller body is copied faster"),
+    ("unroll", "recur", "a fused layer cannot be unrolled"),
+    (
+        "legalize",
+        "fit",
+        "a kernel's limits may need an operator that the target lacks",
+    ),
+    ("fit", "partition", "what is respelled joins a partition"),
     ("legalize", "schedule", "a new operator may split a group"),
 ];
 
 impl Pass {
     fn rules(&self) -> impl Iterator<Item = &'static Rule> + use<> {
         let tables = match self.work {
-            Work::Rules(_, tables) => tables,
+            Work::Rules(_, tables) | Work::Fitting(tables) => tables,
+            Work::ForTargets(pass) => return pass.rules(),
             Work::Function(_) => &[],
         };
         tables.iter().copied().flatten()
     }
 
     fn run(&self, graph: &mut Graph, context: &mut Context<'_>) {
-        let purpose = match self.work {
-            Work::Rules(purpose, _) => purpose,
-            Work::Function(function) => return function(graph),
-        };
+        let target = &context.settings.target;
+        match self.work {
+            Work::Rules(purpose, _) => self.sweep(graph, context, purpose),
+            Work::Fitting(_) => {
+                let limited = target
+                    .chain()
+                    .enumerate()
+                    .filter(|(_, each)| each.has_limits());
+                limited.for_each(|(level, _)| self.sweep(graph, context, Purpose::Fit(level)));
+            }
+            Work::ForTargets(pass) if target.has_limits() => pass.run(graph, context),
+            Work::ForTargets(_) => {}
+            Work::Function(function) => function(graph, context),
+        }
+    }
+
+    fn sweep(&self, graph: &mut Graph, context: &mut Context<'_>, purpose: Purpose) {
         let disabled = &context.settings.disabled;
         let enabled = |rule: &&Rule| !disabled.iter().any(|name| name == rule.name);
         let broken = context.settings.has_broken_rule.then_some(&broken::RULE);
@@ -215,10 +259,11 @@ pub fn prepare(
     settings: &Settings,
     folder: Folder,
 ) -> Result<Vec<Rewrite>, Error> {
-    if !settings.keep_trained_ranges {
-        return run(&[&[SNAP, UNQUANTIZE], OPTIMIZING], model, settings, folder);
-    }
     let mut settings = settings.clone();
+    settings.target = settings.target.before_quantizing();
+    if !settings.keep_trained_ranges {
+        return run(&[&[SNAP, UNQUANTIZE], OPTIMIZING], model, &settings, folder);
+    }
     settings.disabled.extend(UNTRAINED.map(String::from));
     run(&[&[SNAP], OPTIMIZING], model, &settings, folder)
 }

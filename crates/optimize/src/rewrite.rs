@@ -1,10 +1,12 @@
 //! Applies rules until none matches.
 
-use litesmith_ir::{Builder, Folder, Graph, Node, Notice, Origin, Use, Value};
+use litesmith_ir::{Builder, Folder, Graph, Node, Notice, Op, Origin, Use, Value};
 
+use crate::legalize::fitting;
 use crate::matcher::Matcher;
 use crate::passes::fold_constants;
 use crate::rule::{Patch, Rule};
+use crate::target::Target;
 use crate::{Rewrite, Settings};
 
 /// No sound set of rules needs this many rewrites for each operator. The bound turns two rules
@@ -21,6 +23,9 @@ pub(crate) enum Purpose {
     Optimize,
     /// To make the graph one that LiteRT accepts.
     Legalize,
+    /// To respell what the target at this place in the chain of fallbacks refuses, as do all
+    /// before it.
+    Fit(usize),
 }
 
 /// What passes share, and what they leave behind.
@@ -44,6 +49,10 @@ impl<'a> Context<'a> {
     /// Tries the rules, in order, on each operator, and again around each rewrite. Returns how
     /// many rewrites there were.
     pub fn rewrite(&mut self, graph: &mut Graph, rules: &[&Rule], purpose: Purpose) -> usize {
+        let targets: Vec<_> = match purpose {
+            Purpose::Fit(level) => self.settings.target.chain().take(level + 1).collect(),
+            _ => Vec::new(),
+        };
         let mut pending = graph.walk(graph.body());
         pending.reverse();
         let (mut count, most) = (0, REWRITES_PER_OPERATOR * pending.len());
@@ -56,15 +65,21 @@ impl<'a> Context<'a> {
             if self.settings.most_rewrites == Some(self.rewrites.len()) {
                 break;
             }
-            if purpose == Purpose::Optimize && !Matcher(graph).is_plain(node) {
+            if purpose == Purpose::Optimize && !Matcher(graph, None).is_plain(node) {
+                continue;
+            }
+            let is_taken = |target: &&Target| target.refusal(graph, node).is_none();
+            let is_opaque = matches!(graph.op(node), Op::Opaque(_));
+            if targets.iter().any(is_taken) || is_opaque && !targets.is_empty() {
                 continue;
             }
             for rule in rules {
-                let Some(mut patch) = (rule.rewrite)(Matcher(graph), node) else {
+                let Some(mut patch) = (rule.rewrite)(Matcher(graph, targets.last().copied()), node)
+                else {
                     continue;
                 };
                 let (notice, location) = (patch.notice.take(), graph.location(node).clone());
-                let Some(touched) = apply(graph, node, patch, self.folder) else {
+                let Some(touched) = apply(graph, node, patch, self.folder, &targets) else {
                     continue;
                 };
                 pending.extend(touched.into_iter().rev());
@@ -82,8 +97,15 @@ impl<'a> Context<'a> {
     }
 }
 
-/// Builds a patch and puts it in place. Returns the operators that may now match a rule.
-fn apply(graph: &mut Graph, root: Node, patch: Patch, folder: Folder) -> Option<Vec<Node>> {
+/// Builds a patch and puts it in place, unless it is no help to `targets`. Returns the operators
+/// that may now match a rule.
+fn apply(
+    graph: &mut Graph,
+    root: Node,
+    patch: Patch,
+    folder: Folder,
+    targets: &[&Target],
+) -> Option<Vec<Node>> {
     let (old, before) = match patch.siblings {
         Some((results, shared)) => (results, just_after(graph, shared)?),
         None => (graph.results(root).to_vec(), root),
@@ -109,7 +131,8 @@ fn apply(graph: &mut Graph, root: Node, patch: Patch, folder: Folder) -> Option<
     // A size that only the replaced operator decides cannot be read from its result.
     let uses_old = |at: &Use| is_new(&at.node);
     let circular = old.iter().any(|&old| graph.uses(old).iter().any(uses_old));
-    let Some(new) = built.ok().filter(|new| sound(new) && !circular) else {
+    let helps = || fitting::helps(targets, graph, root, &touched);
+    let Some(new) = built.ok().filter(|new| sound(new) && !circular && helps()) else {
         touched.into_iter().for_each(|node| graph.erase(node));
         return None;
     };

@@ -1,17 +1,24 @@
 //! What will run a file: which operators it takes, and what else it asks of a model.
 
+mod condition;
 mod element;
 mod form;
+mod partition;
+mod refusal;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use litesmith_ir::{Graph, Node, Op};
+use litesmith_ir::ops::{Densify, Dequantize, Release};
+use litesmith_ir::{Graph, Node, Op, Value};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use condition::Condition;
 pub use element::Element;
-pub use form::{Form, Refusal};
+pub use form::Form;
+pub use partition::{Partition, Placement};
+pub use refusal::Refusal;
 
 /// A runtime or an accelerator. The default is LiteRT's own kernels.
 #[derive(Debug, Clone, PartialEq)]
@@ -21,12 +28,20 @@ pub struct Target {
     /// The forms in which it takes each operator, by LiteRT's name or a custom operator's own.
     /// `None` stands for all that LiteRT's kernels take.
     pub operators: Option<BTreeMap<String, Vec<Form>>>,
+    /// The most axes that any tensor may have.
+    pub max_rank: Option<usize>,
+    /// Operators to respell even where the fallback must run part of what replaces them.
+    pub avoided: Vec<String>,
+    /// The oldest runtime that must load the file.
+    pub release: Option<Release>,
     /// What runs the operators that it does not take. Without one, they are errors.
     pub fallback: Option<Arc<Target>>,
     /// Which runs of operators it takes over from its fallback.
     pub partitions: Partitions,
-    /// Whether sizes may be left to the caller.
+    /// Whether sizes may be left to the caller, and to the data.
     pub dynamic_sizes: bool,
+    /// Whether int64 arithmetic becomes int32.
+    pub narrows_int64: bool,
     /// Whether it computes float32 tensors in float16.
     pub computes_in_float16: bool,
     /// Whether the file carries a plan of TFLite Micro's arena.
@@ -55,9 +70,13 @@ impl Default for Target {
         Self {
             name: "litert".to_owned(),
             operators: None,
+            max_rank: None,
+            avoided: Vec::new(),
+            release: None,
             fallback: None,
             partitions: Partitions::All,
             dynamic_sizes: true,
+            narrows_int64: false,
             computes_in_float16: false,
             plans_memory: false,
             dense_per_tensor: false,
@@ -69,12 +88,31 @@ impl Default for Target {
 impl Target {
     /// Why the target itself does not take an operator as it is.
     pub fn refusal(&self, graph: &Graph, node: Node) -> Option<Refusal> {
+        let values = || graph.operands(node).iter().chain(graph.results(node));
+        let too_many = |&most: &usize| values().any(|&value| graph.rank(value) > most);
+        let unforeseen = || !self.dynamic_sizes && values().any(|&v| graph.is_sized_by_data(v));
+        let too_new = || {
+            let (oldest, needed) = (self.release?, graph.version(node).release);
+            (needed > oldest).then_some(Refusal::Release(needed))
+        };
+        (self.max_rank.filter(too_many).map(Refusal::Rank))
+            .or_else(|| self.refusal_of_forms(graph, node))
+            .or_else(|| unforeseen().then_some(Refusal::SizedByData))
+            .or_else(too_new)
+    }
+
+    fn refusal_of_forms(&self, graph: &Graph, node: Node) -> Option<Refusal> {
         let forms = self.forms(graph.op(node))?;
-        let refusals = forms.iter().map(|form| form.refusal(graph, node));
+        let refusals = forms.iter().map(|form| form.refusal(self, graph, node));
         let refusals: Vec<_> = refusals.collect::<Option<_>>()?;
         // The form that came closest says most.
-        let closest = refusals.into_iter().max_by_key(Refusal::progress);
-        Some(closest.unwrap_or(Refusal::Operator))
+        Some(refusals.into_iter().max().unwrap_or(Refusal::Operator))
+    }
+
+    /// Why nothing can run an operator: the last fallback's refusal, if all before it refuse too.
+    pub fn obstacle(&self, graph: &Graph, node: Node) -> Option<Refusal> {
+        let refusal = self.refusal(graph, node)?;
+        (self.fallback.as_ref()).map_or(Some(refusal), |next| next.obstacle(graph, node))
     }
 
     /// Whether the target itself takes an operator on such elements, in any form. `weights` counts
@@ -87,6 +125,52 @@ impl Target {
     /// The target, and then each that it falls back on.
     pub fn chain(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |target| target.fallback.as_deref())
+    }
+
+    /// The same target, in a runtime no newer than this.
+    pub fn no_newer_than(self, release: Release) -> Self {
+        let per_channel_dense = "2.17".parse().expect("this is a release");
+        let capped = |next: Arc<Self>| Arc::unwrap_or_clone(next).no_newer_than(release).into();
+        Self {
+            release: Some(release),
+            fallback: self.fallback.map(capped),
+            dense_per_tensor: self.dense_per_tensor || release < per_channel_dense,
+            ..self
+        }
+    }
+
+    /// Whether it may refuse what LiteRT's newest kernels take.
+    pub(crate) fn has_limits(&self) -> bool {
+        self.operators.is_some() || self.max_rank.is_some() || self.release.is_some()
+    }
+
+    /// The target as a float model sees it that may yet be quantized.
+    pub(crate) fn before_quantizing(&self) -> Self {
+        let mut target = self.clone();
+        let forms = target.operators.iter_mut().flat_map(BTreeMap::values_mut);
+        forms.flatten().for_each(Form::admit_floats);
+        target.fallback = target.fallback.map(|next| next.before_quantizing().into());
+        target
+    }
+
+    /// Whether a value is known before the first call: a constant, or one that the target unpacks.
+    fn is_constant(&self, graph: &Graph, value: Value) -> bool {
+        let unpacked = |node| self.unpacks(graph, node);
+        graph.constant(value).is_some() || graph.producer(value).is_some_and(unpacked)
+    }
+
+    /// Whether an operator only widens a constant, which the target does once, as it loads.
+    fn unpacks(&self, graph: &Graph, node: Node) -> bool {
+        let op = graph.op(node).inner();
+        (op.is::<Dequantize>() || op.is::<Densify>())
+            && self.is_constant(graph, graph.operands(node)[0])
+            && self.refusal(graph, node).is_none()
+    }
+
+    /// The highest version in which it takes an operator, if there is a limit.
+    fn max_version(&self, op: &Op) -> Option<i32> {
+        let mut limits = self.forms(op)?.iter().map(|form| form.max_version);
+        limits.try_fold(1, |most, limit| Some(limit?.max(most)))
     }
 
     /// `None` where the target has no table.

@@ -7,6 +7,7 @@ use clap::Args;
 use litesmith::{Options, Result, Summary};
 use serde::Serialize;
 
+use super::delegation::write_delegation;
 use super::{write_check, write_counts, write_notices, write_signatures};
 use crate::Host;
 use crate::page::{Page, Report, counted, scaled};
@@ -26,6 +27,12 @@ pub struct Arguments {
     /// Keep what has no builtin, and marked functions, as operators that the application registers
     #[arg(long)]
     allow_custom: bool,
+    /// The oldest runtime that must load the file, by TensorFlow Lite's version
+    #[arg(long, value_name = "V")]
+    runtime_version: Option<String>,
+    /// Class names, one on each line, to store as metadata for MediaPipe and the Task Library
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
     /// Skip the self-check, which runs the result beside its source
     #[arg(long)]
     no_verify: bool,
@@ -55,6 +62,11 @@ pub fn run(arguments: Arguments, host: Host) -> Result<Converted> {
     let options = options.allow_flex(arguments.allow_flex);
     let options = options.allow_custom(arguments.allow_custom);
     let options = arguments.disabled.iter().fold(options, Options::disable);
+    let options = arguments
+        .runtime_version
+        .iter()
+        .fold(options, Options::runtime_version);
+    let options = arguments.labels.iter().fold(options, Options::labels);
     let options = options.no_verify(arguments.no_verify);
     let options = arguments.trace.iter().fold(options, Options::trace);
     let options = arguments
@@ -107,8 +119,26 @@ impl Report for Converted {
             count => format!("{operators} in {count} signatures, which share their weights"),
         });
         write_counts(page, &summary.operators);
+        page.line(format!(
+            "  the oldest runtime that has them is {}",
+            summary.oldest_runtime
+        ));
+        summary
+            .delegation
+            .iter()
+            .for_each(|each| write_delegation(page, each));
         write_fidelity(page, summary);
         write_check(page, &summary.check, "the source");
+        if let Some(simulated) = &summary.float16 {
+            let verdict = match simulated.finite && simulated.overflows.is_empty() {
+                true => "stays finite",
+                false => "OVERFLOWS",
+            };
+            page.line(format!(
+                "{verdict} in simulated float16, on {}",
+                counted(simulated.calls, "call")
+            ));
+        }
         write_notices(page, &summary.notices);
     }
 }

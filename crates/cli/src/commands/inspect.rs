@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use clap::Args;
 use litesmith::{Granularity, Inspection, OperatorUse, Result, TensorGroup};
 
+use super::delegation::write_partitions;
 use super::{write_counts, write_error, write_notices, write_signatures};
 use crate::page::{Page, Report, counted, scaled};
 use crate::selection::Selection;
@@ -47,6 +48,9 @@ impl Report for Inspection {
             return write_error(page, obstacle);
         }
         write_operators(page, self);
+        self.delegation
+            .iter()
+            .for_each(|each| write_partitions(page, each));
         write_tensors(page, &self.tensors);
         if !self.metadata.is_empty() || self.archive_bytes.is_some() {
             page.heading("metadata");

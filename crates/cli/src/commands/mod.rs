@@ -3,6 +3,7 @@
 pub mod bench;
 pub mod calibrate;
 pub mod convert;
+mod delegation;
 pub mod inspect;
 pub mod ops;
 pub mod run;

@@ -1,16 +1,21 @@
 //! `litesmith ops`.
 
+use std::path::PathBuf;
+
 use clap::Args;
-use litesmith::{Builtin, ElementType, Support};
+use litesmith::{Builtin, ElementType, Result, Support, TargetSupport};
 use serde::Serialize;
 
-use crate::page::{Page, Report};
+use crate::page::{Page, Report, counted};
 
 #[derive(Args)]
 pub struct Arguments {
     /// Print the operator reference, with types and ranks
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
+    /// List what this target takes: a built-in one's name, or a file
+    #[arg(long, value_name = "TARGET", conflicts_with = "markdown")]
+    target: Option<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -18,13 +23,15 @@ pub struct Arguments {
 pub enum Listing {
     Names(Support),
     Reference(Support),
+    Target(TargetSupport),
 }
 
-pub fn run(arguments: Arguments) -> Listing {
-    match arguments.markdown {
-        true => Listing::Reference(litesmith::support()),
-        false => Listing::Names(litesmith::support()),
-    }
+pub fn run(arguments: Arguments) -> Result<Listing> {
+    Ok(match arguments.target {
+        Some(target) => Listing::Target(litesmith::target_support(target)?),
+        None if arguments.markdown => Listing::Reference(litesmith::support()),
+        None => Listing::Names(litesmith::support()),
+    })
 }
 
 impl Report for Listing {
@@ -32,6 +39,7 @@ impl Report for Listing {
         match self {
             Self::Names(support) => write_names(page, support),
             Self::Reference(support) => write_reference(page, support),
+            Self::Target(target) => write_target(page, target),
         }
     }
 }
@@ -46,6 +54,8 @@ fn write_names(page: &mut Page, support: &Support) {
     }
     page.heading(format!("{} LiteRT builtins", litert.len()));
     page.list(litert.iter().map(|builtin| builtin.name));
+    page.heading(format!("{} targets, for --target", support.targets.len()));
+    page.list(&support.targets);
     page.heading(format!("{} rules, for --disable", rules.len()));
     page.list(rules);
 }
@@ -67,6 +77,26 @@ fn write_by_initial(page: &mut Page, names: &[&str]) {
     for names in names.chunk_by(|a, b| initial(a) == initial(b)) {
         page.line(format!("- `{}`", names.join("`, `")));
     }
+}
+
+fn write_target(page: &mut Page, target: &TargetSupport) {
+    let share = match &target.operators {
+        Some(operators) => counted(operators.len(), "operator"),
+        None => "all of LiteRT's builtins".to_owned(),
+    };
+    let rank = target
+        .highest_rank
+        .map(|rank| format!(" up to rank {rank}"));
+    let rest = target
+        .fallback
+        .as_ref()
+        .map(|name| format!(", and leaves the rest to {name}"));
+    let limits = rank.unwrap_or_default() + &rest.unwrap_or_default();
+    page.line(format!("{} takes {share}{limits}", target.name));
+    let operators = target.operators.iter().flatten();
+    page.table(
+        operators.flat_map(|(name, forms)| forms.iter().map(|form| [name.clone(), form.clone()])),
+    );
 }
 
 fn write_reference(page: &mut Page, support: &Support) {

@@ -190,10 +190,6 @@ fn flags_that_would_do_nothing_or_make_no_sense_are_refused() {
         ("--min-sqnr 30", "needs samples"),
         ("--min-sqnr -3 --calibration samples.npz", "above 0"),
         (
-            "--quantize int8 --calibration samples.npz --normalize 0,255",
-            "has none",
-        ),
-        (
             "--quantize int8 --calibration samples.npz --normalize 0.5,0.25",
             "multiply each by 255",
         ),

@@ -7,6 +7,7 @@ mod manual;
 mod migrating;
 mod recognizing;
 mod running;
+mod targeting;
 mod timing;
 mod verifying;
 mod workspace;

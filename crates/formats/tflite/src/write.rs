@@ -10,6 +10,7 @@ mod subgraph;
 use std::collections::BTreeMap;
 use std::io::{Seek, Write};
 
+use litesmith_ir::ops::Release;
 use litesmith_ir::{Located, Model, Op};
 
 use crate::Error;
@@ -27,6 +28,8 @@ pub struct Written {
     pub bytes: u64,
     /// How often each operator occurs, those that the format needs beyond the graph's included.
     pub operators: BTreeMap<String, usize>,
+    /// The oldest runtime that has every one of them.
+    pub release: Release,
 }
 
 /// Writes a model whose operators LiteRT has, and whose regions use no outer values.
@@ -60,6 +63,7 @@ pub(crate) fn write_within(
     Ok(Written {
         bytes: output.stream_position()?,
         operators: operator_counts(&file),
+        release: file.release,
     })
 }
 

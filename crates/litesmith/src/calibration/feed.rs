@@ -70,9 +70,8 @@ impl<'a> Feeder<'a> {
         let listings = listings.collect::<Result<Vec<_>>>()?;
         let has_images = (listings.iter().flatten()).any(|file| file.kind == Kind::Image);
         if self.options.normalization.is_some() && !has_images {
-            let message = "--normalize is for image files, and the calibration data has none";
-            return Err(Error::new(ErrorKind::Options, message)
-                .with_help("leave it out, and save the arrays as the model takes them"));
+            let notice = "--normalize is not applied to calibration arrays, which must be as the model takes them";
+            self.notices.insert(notice.to_owned());
         }
         let jobs = sources
             .iter()

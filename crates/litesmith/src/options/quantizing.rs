@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use litesmith_ir::Model;
+use litesmith_optimize::target::Target;
 use litesmith_quantize::{self as quantize, Range, Recipe, Request, Watcher};
 use litesmith_tensor::DType;
 
@@ -87,7 +88,7 @@ impl Options {
     }
 
     /// Says how image files become inputs: `(pixel - mean) / deviation`, for red, green and blue
-    /// pixels from 0 to 255. Grey images take the numbers for red.
+    /// pixels from 0 to 255. Grey images take the numbers for red. It is stored as metadata too.
     pub fn normalize(mut self, mean: [f32; 3], deviation: [f32; 3]) -> Self {
         self.normalization = Some(Normalization { mean, deviation });
         self
@@ -195,12 +196,6 @@ impl Options {
             .iter()
             .try_for_each(Normalization::check)?;
         check_numbers(request)?;
-        if self.normalization.is_some() && self.calibration.is_empty() {
-            return Err(refusal(
-                "--normalize is for calibration images, and there are none",
-                "give --calibration FOLDER; the converted model is not changed by --normalize",
-            ));
-        }
         if request.min_sqnr.is_some() && !self.has_samples() {
             return Err(refusal(
                 "--min-sqnr needs samples to measure on",
@@ -228,16 +223,27 @@ impl Options {
         Ok(options)
     }
 
-    /// Refuses options that would do nothing to this model, since their user expects otherwise.
-    pub(crate) fn check_useful(&self, model: &Model) -> Result<()> {
+    /// Whether any operator or edge of this model is to be in integers.
+    pub(crate) fn needs_ranges(&self, model: &Model) -> bool {
         let request = &self.quantization;
-        let needs_ranges = request.recipe.as_ref().is_some_and(Recipe::needs_ranges)
+        request.recipe.as_ref().is_some_and(Recipe::needs_ranges)
             || request.input_type.or(request.output_type).is_some()
             || request.keeps_trained_ranges(model)
-            || request.default_range.is_some() && request.recipe.is_none();
+            || request.default_range.is_some() && request.recipe.is_none()
+    }
+
+    /// Refuses options that would do nothing to this model, since their user expects otherwise.
+    pub(crate) fn check_useful(&self, model: &Model, target: &Target) -> Result<()> {
+        let request = &self.quantization;
+        let needs_ranges = self.needs_ranges(model);
+        // Data and ranges serve the check in float16 too.
+        let simulates = target.computes_in_float16;
         let quantizes = needs_ranges || request.recipe.is_some();
         let idle = [
-            ("--calibration", !self.calibration.is_empty() && !quantizes),
+            (
+                "--calibration",
+                !self.calibration.is_empty() && !quantizes && !simulates,
+            ),
             ("--stats", !self.statistics.is_empty() && !quantizes),
             (
                 "--effort",
@@ -245,7 +251,7 @@ impl Options {
             ),
             (
                 "--input-range",
-                !request.input_ranges.is_empty() && !needs_ranges,
+                !request.input_ranges.is_empty() && !needs_ranges && !simulates,
             ),
             (
                 "--default-range",

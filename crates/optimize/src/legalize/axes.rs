@@ -301,10 +301,10 @@ fn merge_leading_axes(g: Matcher, node: Node) -> Option<Patch> {
     })
 }
 
-/// Merges axes that move together. If none do, it first moves two into place, where they merge.
+/// Merges axes that move together. If none do, it first moves some into place, where they merge.
 fn transpose_in_steps(g: Matcher, node: Node) -> Option<Patch> {
     g.get::<Transpose>(node)?;
-    let (site, _) = Site::over_rank(g, node)?;
+    let (site, most) = Site::over_rank(g, node)?;
     let (x, dims) = (site.operands[0], g.shape(site.operands[0]).clone());
     let order = g.axes(site.operands[1], dims.len())?;
     let mut runs: Vec<(usize, Dim)> = Vec::new();
@@ -319,8 +319,10 @@ fn transpose_in_steps(g: Matcher, node: Node) -> Option<Patch> {
     let place = |among: &[usize], axis| among.iter().position(|&each| each == axis).unwrap_or(0);
     Patch::new(move |b| {
         if runs.len() == dims.len() {
-            let mut first = order[..2].to_vec();
-            first.extend((0..dims.len()).filter(|axis| !order[..2].contains(axis)));
+            // Moving two axes takes five, and moving the first that is out of place takes four.
+            let moved = &order[..if most > 4 || order[0] == 0 { 2 } else { 1 }];
+            let mut first = moved.to_vec();
+            first.extend((0..dims.len()).filter(|axis| !moved.contains(axis)));
             let rest: Vec<_> = order.iter().map(|&axis| place(&first, axis)).collect();
             return b.transpose(b.transpose(x, &first)?, &rest);
         }

@@ -120,7 +120,8 @@ fn unfuse_activation(g: Matcher, node: Node) -> Option<Patch> {
 }
 
 fn respell_operator(g: Matcher, node: Node) -> Option<Patch> {
-    let misfit = g.misfit(node)?;
+    // Each of these answers one objection of LiteRT's own kernel, and no target's.
+    let misfit = g.0.misfit(node)?;
     let mut site = Site::of(g, node);
     let (x, result) = (*site.operands.first()?, site.results.first()?.clone());
     match (&site.op, misfit) {

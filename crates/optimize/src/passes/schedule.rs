@@ -8,12 +8,24 @@ use litesmith_ir::ops::{Custom, Effect};
 use litesmith_ir::{Graph, Node, Region};
 use rustc_hash::FxHashMap;
 
+use crate::rewrite::Context;
+
 /// Groups Flex operators, since each group costs a round trip through TensorFlow.
 pub(crate) fn group_flex_operators(graph: &mut Graph) {
     schedule(graph, &|graph, node| {
         let custom = graph.op(node).inner().get::<Custom>();
         custom.is_some_and(Custom::is_flex)
     });
+}
+
+/// Groups what an accelerator takes. LiteRT starts with the side of the first operator, so the
+/// order decides whether there is one partition more.
+pub(crate) fn group_delegated_operators(graph: &mut Graph, context: &mut Context<'_>) {
+    let target = &context.settings.target;
+    if target.fallback.is_some() {
+        let refusals = target.refusals(graph);
+        schedule(graph, &|_, node| !refusals.contains_key(&node));
+    }
 }
 
 /// Puts the operators that are `delegated` into as few groups as dependencies and effects allow.

@@ -8,6 +8,7 @@ use litesmith_ir::ops::*;
 use litesmith_ir::{Builder, Dim, Entry, Graph, Model, Result, Type, Value};
 use litesmith_tensor::{DType, Tensor};
 
+use crate::legalize::fitting::examples as fitting;
 use crate::pipeline::all_rules;
 use crate::rewrite::{Context, Purpose};
 use crate::rule::Rule;
@@ -226,10 +227,15 @@ fn run(model: &Model, inputs: &[Tensor]) -> Result<Vec<Tensor>, String> {
 }
 
 fn check(rule: &Rule, sketch: Sketch, must_match: bool) -> Result<(), String> {
-    let (before, settings) = (build(sketch), Settings::default());
+    let (before, mut settings) = (build(sketch), Settings::default());
+    let mut purpose = Purpose::Legalize;
+    if fitting::needs_target(rule.name) {
+        settings.target = fitting::refusing_last(&before.entries[0].graph);
+        purpose = Purpose::Fit(0);
+    }
     let mut after = before.clone();
     let graph = &mut after.entries[0].graph;
-    let count = Context::new(&settings, fold).rewrite(graph, &[rule], Purpose::Legalize);
+    let count = Context::new(&settings, fold).rewrite(graph, &[rule], purpose);
     if (count > 0) != must_match || count > 50 {
         return Err(format!("matched {count} times"));
     }

@@ -10,6 +10,7 @@ use litesmith_ir::ops::*;
 use litesmith_ir::{Dim, Result, Value, ensure, fault};
 
 use super::example::{Example, build, compare};
+use crate::legalize::fitting::examples::{needs_target, taking};
 use crate::matcher::subsampled;
 use crate::{Settings, compile};
 
@@ -299,4 +300,41 @@ fn random_graphs_keep_their_numbers() {
     }
     assert!(compared * 10 >= count * 8, "only {compared} graphs ran");
     assert!(fired.len() >= 25, "only these rules fired: {fired:?}");
+}
+
+#[test]
+fn random_graphs_keep_their_numbers_on_targets_that_lack_random_operators() {
+    let count =
+        std::env::var("LITESMITH_RANDOM_GRAPHS").map_or(300, |count| count.parse().unwrap());
+    let mut fired = BTreeSet::new();
+    for seed in 0..count {
+        let before = build(|e| graph(e, seed));
+        if compare(&before, &before, 0.0).is_err() {
+            continue;
+        }
+        let target = taking(|builtin| (builtin.code as u64 + 1) * (seed + 1) % 13 > 3);
+        let (mut after, settings) = (
+            before.clone(),
+            Settings {
+                target,
+                ..Settings::default()
+            },
+        );
+        let rewrites = compile(&mut after, &settings, fold).unwrap();
+        assert!(
+            rewrites.len() < 400,
+            "seed {seed}: {:?}",
+            &rewrites[390..400]
+        );
+        if let Err(problem) = compare(&before, &after, 1e-3) {
+            panic!("seed {seed}: {problem}\n{before}\n{after}");
+        }
+        fired.extend(
+            rewrites
+                .iter()
+                .map(|rewrite| rewrite.rule)
+                .filter(|rule| needs_target(rule)),
+        );
+    }
+    assert!(fired.len() >= 8, "only these rules fired: {fired:?}");
 }

@@ -61,7 +61,10 @@ pub(super) fn objection(
     }
     let weights = layer.map(|layer| Element::quantized(layer.integer_scheme(choice).dtype));
     let takes = |target: &Target| target.takes(op, Element::quantized(dtype), weights);
-    (!target.chain().any(takes)).then_some(Reason::Target)
+    // Floats keep an operator on a target that has no integer kernel for it.
+    let keeps =
+        |target: &&Target| takes(target) || target.takes(op, Element::plain(DType::F32), None);
+    (!target.chain().find(keeps).is_some_and(takes)).then_some(Reason::Target)
 }
 
 /// How many elements a kernel adds up in an int32, if that is known.

@@ -2,6 +2,7 @@
 
 use litesmith_ir::{Entry, Selection};
 use litesmith_lower::Error as Refusal;
+use litesmith_lower::source::PartialShape;
 use litesmith_tensor::DType;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -85,6 +86,9 @@ pub fn interfaces(file: &File, selection: &Selection) -> Result<Vec<Interface>, 
             return Err(Refusal::unknown_name("input", name, known).into());
         }
     }
+    for each in all.iter_mut().filter(|_| selection.single_batch) {
+        each.fix_batches(&file.subgraphs[each.subgraph]);
+    }
     Ok(all)
 }
 
@@ -143,6 +147,19 @@ impl Interface {
             is_cut: false,
             shapes: FxHashMap::default(),
         }
+    }
+
+    fn fix_batches(&mut self, subgraph: &Subgraph) {
+        for port in &self.inputs {
+            let stated = PartialShape(subgraph.tensors[port.tensor].stated());
+            let given = PartialShape(self.shapes.get(&port.tensor).cloned());
+            // Shapes in conflict stay as they were given, for the reader to refuse.
+            let merged = stated.merge(&given).and_then(|merged| merged.0);
+            let dynamic = merged.filter(|sizes| sizes.first() == Some(&None));
+            self.shapes
+                .extend(dynamic.map(|sizes| (port.tensor, sizes)));
+        }
+        litesmith_lower::fix_batches(self.shapes.values_mut());
     }
 
     fn cut(&mut self, subgraph: &Subgraph, selection: &Selection) -> Result<(), Refusal> {

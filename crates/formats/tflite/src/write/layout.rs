@@ -1,6 +1,6 @@
 //! A file's contents once everything is numbered.
 
-use litesmith_ir::ops::{Attribute, Options};
+use litesmith_ir::ops::{Attribute, Options, Release};
 use litesmith_ir::{Sparsity, Type};
 use litesmith_tensor::{Bytes, Constant, Fingerprint, Storage};
 use rustc_hash::FxHashMap;
@@ -17,6 +17,8 @@ pub struct File<'m> {
     pub constants: Vec<Constant>,
     /// Whether the constants lie behind the flatbuffer, and are found by offset and size.
     pub outside: bool,
+    /// The oldest runtime that has every operator.
+    pub release: Release,
     constant_numbers: FxHashMap<Fingerprint, usize>,
     code_numbers: FxHashMap<(i32, Option<String>), usize>,
 }

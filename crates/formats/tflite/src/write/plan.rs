@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use litesmith_ir::ops::Release;
 use litesmith_ir::{Entry, Graph, Located, Model, Region, Value, fault};
 use litesmith_tensor::Storage;
 use rustc_hash::FxHashSet;
@@ -29,8 +28,6 @@ pub struct Planner<'m> {
     pub file: File<'m>,
     /// The subgraph that each entry runs first, once.
     pub initializer: Option<i32>,
-    /// The oldest runtime that has every operator so far.
-    pub release: Release,
     /// The state tensors that some subgraph holds, by the address of their graph.
     pub states: FxHashSet<(*const Graph, Value)>,
     jobs: VecDeque<Job<'m>>,
@@ -76,7 +73,7 @@ pub fn plan(model: &Model) -> Result<File<'_>, Error> {
     }
     let initializer = model.initializer.as_ref();
     planner.initializer = initializer
-        .filter(|graph| graph.nodes(graph.body()).next().is_some())
+        .filter(|_| model.is_initialized())
         .map(|graph| planner.queue_body("initializer", graph, None));
     while let Some(job) = planner.jobs.pop_front() {
         let subgraph = subgraph::make(&mut planner, job)?;
@@ -85,7 +82,7 @@ pub fn plan(model: &Model) -> Result<File<'_>, Error> {
 
     let mut file = planner.file;
     // Runtimes read this as a C string from a field of 16 bytes.
-    let release = format!("{:\0<16}", planner.release.to_string()).into_bytes();
+    let release = format!("{:\0<16}", file.release.to_string()).into_bytes();
     file.metadata
         .push((schema::MINIMUM_RUNTIME, release.into()));
     file.metadata

@@ -10,7 +10,7 @@ use crate::read::decode::{Port, Tensor};
 
 impl Tensor<'_> {
     /// The declared sizes. An empty shape may stand for any, unless the file says otherwise.
-    fn stated(&self) -> Option<Vec<Option<usize>>> {
+    pub(in crate::read) fn stated(&self) -> Option<Vec<Option<usize>>> {
         let sizes = self
             .signature
             .iter()

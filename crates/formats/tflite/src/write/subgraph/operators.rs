@@ -68,7 +68,7 @@ impl Maker<'_, '_> {
         };
         let regions = self.queue_regions(node, place);
         let version = graph.version(node);
-        self.planner.release = self.planner.release.max(version.release);
+        self.planner.file.release = self.planner.file.release.max(version.release);
         let written = self.emit(op, version.number, inputs, outputs)?;
         written.intermediates = intermediates;
         written.fields.extend(regions);
