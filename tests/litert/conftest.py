@@ -8,6 +8,7 @@ import pytest
 from ai_edge_litert.interpreter import OpResolverType
 
 ROOT = Path(__file__).parents[2]
+PROGRAM = Path(os.environ.get("LITESMITH", ROOT / "target/debug/litesmith")).resolve()
 KERNELS = {
     "with XNNPACK": OpResolverType.AUTO,
     "without XNNPACK": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
@@ -16,10 +17,8 @@ KERNELS = {
 
 @pytest.fixture(scope="session")
 def litesmith():
-    program = os.environ.get("LITESMITH", ROOT / "target/debug/litesmith")
-
     def run(*arguments, status=0):
-        done = subprocess.run([program, *arguments], capture_output=True, text=True, timeout=120)
+        done = subprocess.run([PROGRAM, *arguments], capture_output=True, text=True, timeout=120)
         assert done.returncode == status, done.stderr
         return done
 

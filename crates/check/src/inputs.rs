@@ -7,7 +7,7 @@ use fastrand::Rng;
 use litesmith_ir::{Graph, Model, Type};
 use litesmith_tensor::{Bytes, DType, Tensor};
 
-use crate::numbers::{from_parts, part_type};
+use crate::numbers::{from_parts, part_type, retyped};
 pub(crate) use sizes::{Shapes, candidates};
 
 /// How the elements of inputs are spread.
@@ -111,9 +111,11 @@ impl Generator {
     }
 
     /// A tensor for each input, or else the position of one whose type has no elements to draw.
+    /// Another model that takes them in the types `others` gets the same numbers, within its range.
     pub fn draw(
         &mut self,
         graph: &Graph,
+        others: &[Type],
         shapes: &Shapes,
         spread: Spread,
     ) -> Result<Vec<Tensor>, usize> {
@@ -121,7 +123,15 @@ impl Generator {
         inputs
             .map(|(position, (&input, shape))| {
                 let count = indices::indexed_count(graph, input, &|dim| shapes.size(dim));
-                (self.tensor(graph.ty(input), shape, spread, count)).ok_or(position)
+                let own = graph.ty(input);
+                let other = others.get(position).unwrap_or(own);
+                let drawn = if other.is_quantized() && own.dtype.is_float() {
+                    other
+                } else {
+                    own
+                };
+                let tensor = self.tensor(drawn, shape, spread, count).ok_or(position)?;
+                Ok(retyped(&retyped(&tensor, drawn, other), other, own))
             })
             .collect()
     }

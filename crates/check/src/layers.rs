@@ -1,59 +1,17 @@
 //! Pairs the layers of two models by what they compute, to find where they part.
 //!
-//! Names do not survive fusion, or another converter, so each value is known by a sketch of its
-//! elements: sums with random signs, whose distances are those of the tensors to about 6%.
-
-use std::hash::BuildHasher;
+//! Names do not survive fusion, or another converter, so each value is known by its sketch.
 
 use litesmith_ir::{Graph, Model, Node, Value};
 use litesmith_tensor::Tensor;
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::difference::sqnr;
 use crate::numbers::Numbers;
+use crate::sketch::Sketch;
 use crate::trial::{Trial, counterpart, positions};
 
-const SUMS: usize = 512;
-
-/// A value whose sketch differs from another's by more than its own size is not that value.
-const UNRELATED: f64 = 1.0;
-
-#[derive(Debug, Clone)]
-struct Sketch {
-    len: usize,
-    sums: Vec<f64>,
-    /// Whether its elements are varied enough that no unrelated value has them by chance.
-    is_telling: bool,
-}
-
-impl Sketch {
-    fn of(numbers: &Numbers) -> Self {
-        let values = &numbers.values;
-        let mut sums = vec![0.0; SUMS.min(values.len())];
-        for (position, &value) in values.iter().enumerate() {
-            let value = if value.is_finite() {
-                value
-            } else {
-                f32::MAX.into()
-            };
-            let hash = FxBuildHasher.hash_one(FxBuildHasher.hash_one(position));
-            match values.len() <= SUMS {
-                true => sums[position] = value,
-                false if hash & 1 == 0 => sums[(hash >> 1) as usize % SUMS] += value,
-                false => sums[(hash >> 1) as usize % SUMS] -= value,
-            }
-        }
-        Self {
-            len: values.len(),
-            sums,
-            is_telling: !numbers.are_exact() && values.iter().any(|value| value.fract() != 0.0),
-        }
-    }
-
-    fn fidelity_to(&self, expected: &Self) -> f64 {
-        sqnr(expected.sums.iter().copied().zip(self.sums.iter().copied()))
-    }
-}
+/// Two results of a ReLU reach a few decibels by chance, and no more.
+const UNRELATED: f64 = 8.0;
 
 /// Where a model parts from its reference.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -73,6 +31,8 @@ pub struct Layers<'a> {
     sketches: FxHashMap<Value, Sketch>,
     /// The reference's values by their number of elements.
     expected: FxHashMap<usize, Vec<Sketch>>,
+    /// The names of the reference's operators, each with the length of its result.
+    named: FxHashSet<(String, usize)>,
 }
 
 impl<'a> Layers<'a> {
@@ -92,6 +52,7 @@ impl<'a> Layers<'a> {
             outputs: &model.entries[entry].outputs,
             sketches,
             expected: FxHashMap::default(),
+            named: FxHashSet::default(),
         })
     }
 
@@ -99,7 +60,14 @@ impl<'a> Layers<'a> {
     pub fn beside_reference(trial: &Trial, model: &'a Model) -> Option<Self> {
         let (reference, mut layers) =
             (Layers::of(trial, trial.reference)?, Self::of(trial, model)?);
-        for sketch in reference.sketches.into_values() {
+        for (value, sketch) in reference.sketches {
+            let place = reference
+                .graph
+                .producer(value)
+                .map(|node| reference.graph.location(node));
+            layers
+                .named
+                .extend(place.map(|place| (place.name().to_owned(), sketch.len)));
             layers.expected.entry(sketch.len).or_default().push(sketch);
         }
         Some(layers)
@@ -119,13 +87,15 @@ impl<'a> Layers<'a> {
     /// reference that is most like it. A rewrite may leave a result that is like none.
     pub fn fidelity(&self, node: Node) -> Option<f64> {
         let sketch = self.sketches.get(self.graph.results(node).first()?)?;
-        self.best(sketch).filter(|&fidelity| fidelity > UNRELATED)
+        let best = self.best(sketch, Sketch::rescaled_fidelity_to)?;
+        let name = (self.graph.location(node).name().to_owned(), sketch.len);
+        (best > UNRELATED || self.named.contains(&name)).then_some(best)
     }
 
-    fn best(&self, sketch: &Sketch) -> Option<f64> {
+    fn best(&self, sketch: &Sketch, measure: fn(&Sketch, &Sketch) -> f64) -> Option<f64> {
         let rivals = self.expected.get(&sketch.len)?.iter();
         rivals
-            .map(|expected| sketch.fidelity_to(expected))
+            .map(|expected| measure(sketch, expected))
             .max_by(f64::total_cmp)
     }
 
@@ -146,7 +116,10 @@ impl<'a> Layers<'a> {
                 .iter()
                 .filter_map(|value| self.sketches.get(value))
         };
-        let agrees = |sketch: &Sketch| self.best(sketch).is_some_and(|found| found >= least);
+        let agrees = |sketch: &Sketch| {
+            self.best(sketch, Sketch::fidelity_to)
+                .is_some_and(|found| found >= least)
+        };
         let producers = |node| {
             let used = [graph.operands(node), &graph.captures(node)].concat();
             Vec::from_iter(used.into_iter().filter_map(|value| graph.producer(value)))

@@ -13,6 +13,7 @@ mod layers;
 mod noise;
 mod numbers;
 mod search;
+mod sketch;
 #[cfg(test)]
 mod tests;
 mod trial;

@@ -9,7 +9,6 @@ use crate::Gap;
 use crate::difference::has_moved;
 use crate::flow::{follows_chance, follows_inputs, has_state};
 use crate::inputs::{Generator, Shapes, Spread, candidates};
-use crate::numbers::retyped;
 use crate::trial::{Call, Trial, counterpart, input_types};
 
 /// An entry that does less work than this is called with more kinds of input than it needs.
@@ -213,21 +212,14 @@ impl<'a> Search<'a> {
         if cost.largest > limits::CHECKED_BYTES / 4 {
             return Err(Refusal::Final(Gap::TooLarge));
         }
-        // The graphs of large models take long to plan, so the rest of their work counts too.
         if self.attempts > MOST_ATTEMPTS || self.budget.is_some_and(|budget| budget < cost.work) {
             return Err(Refusal::Final(Gap::Budget));
         }
         let undrawable = |at: usize| Refusal::Final(Gap::Undrawable(entry.inputs[at].clone()));
-        let inputs = self.generator.draw(&entry.graph, shapes, spread);
-        let mut inputs = inputs.map_err(undrawable)?;
-        // Both models must get the same numbers, though one may store them more coarsely.
-        for ((tensor, &input), other) in
-            (inputs.iter_mut().zip(entry.graph.inputs())).zip(&goal.types)
-        {
-            let own = entry.graph.ty(input);
-            *tensor = retyped(&retyped(tensor, own, other), other, own);
-        }
-        self.call(goal.entry, inputs)
+        let inputs = self
+            .generator
+            .draw(&entry.graph, &goal.types, shapes, spread);
+        self.call(goal.entry, inputs.map_err(undrawable)?)
     }
 
     fn call(&mut self, entry: usize, inputs: Vec<Tensor>) -> Result<Call, Refusal> {

@@ -1,6 +1,7 @@
 //! A run of calls, with a reference model's answers to them.
 
 use litesmith_engine::{Engine, Error, Options};
+use litesmith_ir::ops::Quantize;
 use litesmith_ir::{Entry, Model, Type, Value};
 use litesmith_tensor::Tensor;
 
@@ -135,12 +136,16 @@ pub(crate) fn positions<'a>(
     names.map(move |(position, name)| by_name.then(|| find(name)).flatten().unwrap_or(position))
 }
 
-/// The types of the inputs of `theirs`, in the order of the inputs of `ours`.
+/// The types in which `theirs` computes with its inputs, in the order of the inputs of `ours`.
 pub(crate) fn input_types(ours: &Entry, theirs: &Entry) -> Vec<Type> {
-    let inputs =
-        positions(&ours.inputs, &theirs.inputs).filter_map(|at| theirs.graph.inputs().get(at));
+    let graph = &theirs.graph;
+    let inputs = positions(&ours.inputs, &theirs.inputs).filter_map(|at| graph.inputs().get(at));
+    let computed = |&input: &Value| match graph.uses(input) {
+        [only] if graph.op(only.node).is::<Quantize>() => graph.results(only.node)[0],
+        _ => input,
+    };
     inputs
-        .map(|&input| theirs.graph.ty(input).clone())
+        .map(|input| graph.ty(computed(input)).clone())
         .collect()
 }
 

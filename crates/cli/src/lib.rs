@@ -12,12 +12,13 @@ mod selection;
 use std::ffi::OsString;
 use std::io::{self, Write};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use litesmith::{Error, ErrorKind};
 use serde::Serialize;
 
 use crate::commands::{
-    bench, calibrate, convert, inspect, ops, run, tflite_convert, verify, write_error,
+    bench, calibrate, completions, convert, inspect, ops, report, run, tflite_convert, verify,
+    write_error,
 };
 pub use crate::embedded::{Host, Refusal, Reply, call, flags, load};
 use crate::page::{Page, Report, render};
@@ -50,8 +51,12 @@ enum Command {
     /// Convert a model with the flags of TensorFlow's tflite_convert
     #[command(alias = "tflite_convert")]
     TfliteConvert(Box<tflite_convert::Arguments>),
+    /// Write one offline HTML page about a model
+    Report(report::Arguments),
     /// List the supported operators, and the rewrites
     Ops(ops::Arguments),
+    /// Print the script that completes commands and flags in a shell
+    Completions(completions::Arguments),
 }
 
 /// The exit status for input that was refused. Wrong usage is 2, from `clap`.
@@ -70,6 +75,10 @@ impl Command {
             Command::Verify(arguments) => Reply::of(verify::run(arguments)?),
             Command::Calibrate(arguments) => Reply::of(calibrate::run(arguments, host)?),
             Command::TfliteConvert(arguments) => Reply::of(tflite_convert::run(*arguments, host)?),
+            Command::Report(arguments) => Reply::of(report::run(arguments)?),
+            Command::Completions(arguments) => {
+                Reply::of(completions::run(arguments, Arguments::command()))
+            }
             Command::Ops(arguments) => Reply::of(ops::run(arguments)?),
         })
     }

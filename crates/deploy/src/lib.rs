@@ -2,6 +2,8 @@
 //!
 //! Internal to litesmith: any release may change this crate.
 
+pub mod cost;
 pub mod float16;
 pub mod metadata;
+pub mod report;
 pub mod target_file;

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use litesmith_ir::{Dim, Graph, Model, Node, Quantization, Symbol, Type, Value};
+use litesmith_deploy::cost::multiply_adds;
+use litesmith_ir::{Graph, Model, Node, Quantization, Type};
 use litesmith_tflite::INITIALIZER_CALL;
 use serde::Serialize;
 
@@ -134,27 +135,4 @@ impl Census {
             constant_bytes: 0,
         })
     }
-}
-
-/// An operator's multiply-adds with a dynamic batch at 1, unless other dynamic sizes decide them.
-pub(crate) fn multiply_adds(graph: &Graph, node: Node) -> Option<u64> {
-    let counted_with = |unknown: usize| {
-        let shape = |&value: &Value| {
-            let dims = graph.shape(value).iter();
-            Vec::from_iter(dims.map(|dim| size_at_one_batch(graph, dim).unwrap_or(unknown)))
-        };
-        let operands = Vec::from_iter(graph.operands(node).iter().map(shape));
-        let result = graph.results(node).first().map(shape).unwrap_or_default();
-        let operands = Vec::from_iter(operands.iter().map(Vec::as_slice));
-        graph.op(node).multiply_adds(&operands, &result)
-    };
-    Some(counted_with(1)).filter(|&count| count == counted_with(2))
-}
-
-fn size_at_one_batch(graph: &Graph, dim: &Dim) -> Option<usize> {
-    let batch = |symbol: Symbol| {
-        let mut leading = graph.inputs().iter().flat_map(|&v| graph.shape(v).first());
-        leading.any(|dim| dim.symbol() == Some(symbol)).then_some(1)
-    };
-    dim.evaluate(&batch)?.try_into().ok()
 }

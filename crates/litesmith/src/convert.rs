@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{Cursor, Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use litesmith_engine::fold;
 use litesmith_ir::trace::stage;
@@ -21,7 +21,7 @@ use crate::metadata::Description;
 use crate::source::{IN_MEMORY, Source};
 use crate::trace::traced;
 use crate::{Check, Fidelity, Format, Options, Signature, calibration, explain, quantization};
-use crate::{Delegation, Float16Check, fitting, float16};
+use crate::{Delegation, Float16Check, depfile, fitting, float16};
 
 /// Converts the model at `source` to a `.tflite` file.
 ///
@@ -32,16 +32,16 @@ pub fn convert(
     options: &Options,
 ) -> Result<Summary> {
     let (source, path) = (Source::open(source.as_ref())?, destination.as_ref());
-    check_distinct(path, source.files())?;
-    check_distinct(path, options.calibration_files())?;
-    check_distinct(
-        path,
-        options
-            .target_file()
-            .into_iter()
-            .chain(options.labels.as_deref()),
-    )?;
-    let (file, summary) = traced(options, source.files().chain([path]), || {
+    let read = Vec::from_iter(source.files().map(Path::to_owned).chain(options.files()));
+    let read = || read.iter().map(PathBuf::as_path);
+    check_distinct(path, read())?;
+    let depfile = options.depfile.as_deref().map(|depfile| {
+        check_distinct(depfile, read().chain([path]))?;
+        depfile::draft(depfile, path, read())
+    });
+    let depfile = depfile.transpose()?;
+    let others = read().chain([path]).chain(options.depfile.as_deref());
+    let (file, summary) = traced(options, others, || {
         let compiled = compile(&source, options)?;
         let mut file = Destination::create(path)?;
         let written = write(&compiled.model, file.writer(), path)?;
@@ -53,6 +53,7 @@ pub fn convert(
         Ok((file, Summary::of(&source, &compiled, written, check)))
     })?;
     options.begin("writing")?;
+    depfile.into_iter().try_for_each(Destination::finish)?;
     file.finish()?;
     Ok(summary)
 }

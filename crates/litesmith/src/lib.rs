@@ -26,6 +26,7 @@ mod census;
 mod check;
 mod convert;
 mod delegation;
+mod depfile;
 mod destination;
 mod error;
 mod explain;
@@ -36,6 +37,7 @@ mod inspect;
 mod metadata;
 mod options;
 mod quantization;
+mod report;
 mod runner;
 mod signature;
 mod source;
@@ -43,6 +45,7 @@ mod support;
 mod target;
 mod trace;
 mod verify;
+mod wire;
 
 pub use array::{Array, Element, ElementType};
 pub use arrays::Arrays;
@@ -58,12 +61,14 @@ pub use float16::Float16Check;
 pub use inspect::{Inspection, inspect};
 pub use options::{Effort, Options, Precision, Progress};
 pub use quantization::Fidelity;
+pub use report::report;
 pub use runner::Runner;
 pub use signature::{Port, Quantization, Signature};
 pub use source::Format;
 pub use support::{Builtin, Support, support};
 pub use target::{TargetSupport, target_support};
 pub use verify::{Agreement, Standard, Verification, verify};
+pub use wire::{Wire, WireBreak, WireField, inspect_wire};
 
 /// The examples in the manual compile.
 #[cfg(doctest)]

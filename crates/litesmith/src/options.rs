@@ -27,6 +27,7 @@ pub struct Options {
     pub(crate) runtime_version: Option<String>,
     pub(crate) labels: Option<PathBuf>,
     pub(crate) skips_check: bool,
+    pub(crate) depfile: Option<PathBuf>,
     pub(crate) trace: Option<PathBuf>,
     #[cfg(test)]
     pub(crate) has_broken_rule: bool,
@@ -145,6 +146,20 @@ impl Options {
     pub fn trace(mut self, path: impl Into<PathBuf>) -> Self {
         self.trace = Some(path.into());
         self
+    }
+
+    /// Makes [`convert`](crate::convert()) list the files that it has read, for Make and Ninja.
+    pub fn depfile(mut self, path: impl Into<PathBuf>) -> Self {
+        self.depfile = Some(path.into());
+        self
+    }
+
+    /// The files that the options name to be read.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        let mut files = self.calibration_files();
+        files.extend(self.target_file().map(PathBuf::from));
+        files.extend(self.labels.clone());
+        files
     }
 
     /// Switches off the rewrite of this name.

@@ -6,10 +6,11 @@ mod source;
 use std::path::{Path, PathBuf};
 
 use litesmith_check::{Coverage, Difference, Gap, Layers, Mismatch, Numbers, Trial, retyped, sqnr};
-use litesmith_ir::{Entry, Graph, Model, Node, Type};
+use litesmith_ir::{Entry, Graph, Model, Node, Selection, Type};
 use litesmith_tensor::{DType, Tensor};
 use serde::Serialize;
 
+pub(crate) use self::source::read_counterpart;
 use crate::arguments::arguments;
 use crate::check::described;
 use crate::error::{Error, ErrorKind, Result, quoted};
@@ -30,8 +31,8 @@ const LEAST_FLOAT_SQNR: f64 = 80.0;
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Standard {
-    source: Option<PathBuf>,
-    inputs: Option<Arrays>,
+    pub(crate) source: Option<PathBuf>,
+    pub(crate) inputs: Option<Arrays>,
     answers: Option<Arrays>,
     min_sqnr: Option<f64>,
 }
@@ -118,7 +119,11 @@ pub fn verify(
     let file = Source::open(path.as_ref())?;
     let source = standard.source.as_deref().map(Source::open).transpose()?;
     let (model, source) = match source {
-        Some(source) => source::read_pair(&file, &source, options).map(|(a, b)| (a, Some(b)))?,
+        Some(source) => {
+            let model = file.read(&Selection::default())?;
+            let source = read_counterpart(&model, &source, options)?;
+            (model, Some(source))
+        }
         None => (file.read(&options.selection)?, None),
     };
     let is_narrowed = [&model].into_iter().chain(&source).any(has_narrow_numbers);
@@ -176,9 +181,7 @@ impl Pair<'_> {
 impl Judge<'_> {
     fn passed(&self, pairs: &[Pair], coverage: Coverage) -> Result<Verification> {
         if coverage.calls == 0 {
-            let error = Error::new(ErrorKind::Run, "no call could be compared");
-            let error = error.with_details(coverage.gaps.iter().map(Gap::to_string));
-            return Err(error.with_help("give inputs with --inputs, if none could be generated"));
+            return Err(uncompared(&coverage.gaps));
         }
         let firsts = pairs.iter().enumerate();
         let firsts =
@@ -238,6 +241,13 @@ impl Judge<'_> {
     }
 }
 
+/// The error for a comparison in which no call could be made.
+pub(crate) fn uncompared(gaps: &[Gap]) -> Error {
+    Error::new(ErrorKind::Run, "no call could be compared")
+        .with_details(gaps.iter().map(Gap::to_string))
+        .with_help("give inputs with --inputs, if none could be generated")
+}
+
 fn layer(graph: &Graph, node: Node) -> String {
     format!("{} ({})", graph.location(node), graph.op(node).file_name())
 }
@@ -252,7 +262,7 @@ fn explained(what: &str, found: &Mismatch) -> Error {
 
 /// The position of the entry to call, and tensors for it. Floats are quantized where it takes
 /// integers, since a framework was given floats.
-fn call_of(model: &Model, arrays: Option<&Arrays>) -> Result<(usize, Vec<Tensor>)> {
+pub(crate) fn call_of(model: &Model, arrays: Option<&Arrays>) -> Result<(usize, Vec<Tensor>)> {
     let mut signatures = Signature::all_of(model);
     let position = Signature::default_among(&signatures)?;
     let (signature, none) = (&mut signatures[position], Arrays::new());

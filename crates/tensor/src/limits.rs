@@ -68,5 +68,8 @@ pub const CHECKED_WORK: u64 = 1 << 37;
 /// The most bytes of weights that a self-check runs. A computed tensor may take a quarter of that.
 pub const CHECKED_BYTES: usize = 1 << 30;
 
+/// The most fields in a dump of a file.
+pub const DUMPED: usize = 2_000_000;
+
 /// The most threads that the engine starts.
 pub const THREADS: usize = 256;

@@ -39,6 +39,9 @@ pub struct Arguments {
     /// Write the time of each pass as a trace that Perfetto opens
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// List the files that were read, for Make and Ninja
+    #[arg(long, value_name = "FILE")]
+    depfile: Option<PathBuf>,
     /// Switch off the rewrite of this name; repeatable
     #[arg(long = "disable", value_name = "RULE")]
     disabled: Vec<String>,
@@ -68,6 +71,7 @@ pub fn run(arguments: Arguments, host: Host) -> Result<Converted> {
         .fold(options, Options::runtime_version);
     let options = arguments.labels.iter().fold(options, Options::labels);
     let options = options.no_verify(arguments.no_verify);
+    let options = arguments.depfile.iter().fold(options, Options::depfile);
     let options = arguments.trace.iter().fold(options, Options::trace);
     let options = arguments
         .samples

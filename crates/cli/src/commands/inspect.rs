@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 
 use clap::Args;
-use litesmith::{Granularity, Inspection, OperatorUse, Result, TensorGroup};
+use litesmith::{Granularity, Inspection, OperatorUse, Result, TensorGroup, Wire};
+use serde::Serialize;
 
 use super::delegation::write_partitions;
 use super::{write_counts, write_error, write_notices, write_signatures};
@@ -12,12 +13,35 @@ use crate::selection::Selection;
 
 #[derive(Args)]
 pub struct Arguments {
+    /// Dump a protobuf or flatbuffer file field by field, as far as it is whole
+    #[arg(long)]
+    wire: bool,
     #[command(flatten)]
     selection: Selection,
 }
 
-pub fn run(Arguments { selection }: Arguments) -> Result<Inspection> {
-    litesmith::inspect(&selection.model, &selection.options())
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Inspected {
+    Model(Box<Inspection>),
+    Wire(Wire),
+}
+
+pub fn run(Arguments { wire, selection }: Arguments) -> Result<Inspected> {
+    let model = &selection.model;
+    Ok(match wire {
+        true => Inspected::Wire(litesmith::inspect_wire(model)?),
+        false => Inspected::Model(litesmith::inspect(model, &selection.options())?.into()),
+    })
+}
+
+impl Report for Inspected {
+    fn write(&self, page: &mut Page) {
+        match self {
+            Self::Model(inspection) => inspection.write(page),
+            Self::Wire(wire) => wire.write(page),
+        }
+    }
 }
 
 impl Report for Inspection {

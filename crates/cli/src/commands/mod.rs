@@ -2,13 +2,16 @@
 
 pub mod bench;
 pub mod calibrate;
+pub mod completions;
 pub mod convert;
 mod delegation;
 pub mod inspect;
 pub mod ops;
+pub mod report;
 pub mod run;
 pub mod tflite_convert;
 pub mod verify;
+mod wire;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -2,6 +2,7 @@
 
 mod calibrating;
 mod converting;
+mod dumping;
 mod inspecting;
 mod manual;
 mod migrating;

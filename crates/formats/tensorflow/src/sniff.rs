@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use litesmith_tensor::{Bytes, Storage};
+use litesmith_wire::Described;
 use prost::encoding::decode_varint;
 
 use crate::Flaw;
-use crate::proto::{Described, first_field, to_binary};
+use crate::proto::{first_field, to_binary};
 
 /// Whether `bytes` start as a GraphDef does, binary or text.
 pub fn is_graph_def(bytes: &[u8]) -> bool {
@@ -38,11 +39,16 @@ pub fn saved_model_file(directory: &Path) -> Option<PathBuf> {
     files.into_iter().find(|file| file.is_file())
 }
 
+/// Whether a protobuf file is in its text form.
+pub fn is_text(file: &[u8]) -> bool {
+    // The binary form can start with a newline and then letters, but control bytes soon follow.
+    let is_textual = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
+    file.iter().take(4096).all(is_textual)
+}
+
 /// The binary form of a file that holds an `M` in either form.
 pub(crate) fn binary<M: Described>(file: &Storage) -> Result<Bytes, Flaw> {
-    // The binary form can start with a newline and then letters, but control bytes soon follow.
-    let is_text = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
-    if file.iter().take(4096).all(is_text) {
+    if is_text(file) {
         return Ok(to_binary::<M>(file)?.into());
     }
     Ok(file.to_bytes())

@@ -33,7 +33,12 @@ impl<'a> Flatbuffer<'a> {
     }
 
     pub(crate) fn root(&'a self) -> Result<Table<'a>> {
-        self.table(self.follow(0)?)
+        self.table_from(0)
+    }
+
+    /// The table that the offset at a position leads to.
+    pub(crate) fn table_from(&'a self, position: usize) -> Result<Table<'a>> {
+        self.table(self.follow(position)?)
     }
 
     /// The range of `length` bytes at `start`, if the file holds it.
@@ -77,6 +82,7 @@ impl<'a> Flatbuffer<'a> {
         Ok(Table {
             file: self,
             position,
+            size: self.load(vtable + 2)?,
             slots,
         })
     }
@@ -87,11 +93,18 @@ impl<'a> Flatbuffer<'a> {
 pub(crate) struct Table<'a> {
     file: &'a Flatbuffer<'a>,
     position: usize,
+    size: u16,
     slots: &'a [u8],
 }
 
 impl<'a> Table<'a> {
-    fn field(self, slot: u16) -> Option<usize> {
+    /// The bytes of the table itself, without what its fields lead to.
+    pub(crate) fn extent(self) -> Range<usize> {
+        self.position..self.position + usize::from(self.size)
+    }
+
+    /// The position of a field, unless it is absent.
+    pub(crate) fn field(self, slot: u16) -> Option<usize> {
         let entry = self.slots.get(2 * usize::from(slot)..)?.first_chunk()?;
         let offset = u16::from_le_bytes(*entry);
         (offset != 0).then(|| self.position + usize::from(offset))
@@ -113,7 +126,7 @@ impl<'a> Table<'a> {
     }
 
     pub(crate) fn table(self, slot: u16) -> Result<Option<Self>> {
-        let table = |at| self.file.table(self.file.follow(at)?);
+        let table = |at| self.file.table_from(at);
         self.field(slot).map(table).transpose()
     }
 
@@ -147,7 +160,7 @@ impl<'a> Table<'a> {
         let span = self.span::<u32>(slot)?;
         self.file.spend(span.len() / 4 * size_of::<T>())?;
         span.step_by(4)
-            .map(|at| read(self.file.table(self.file.follow(at)?)?))
+            .map(|at| read(self.file.table_from(at)?))
             .collect()
     }
 }

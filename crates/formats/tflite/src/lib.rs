@@ -3,6 +3,7 @@
 //! Internal to litesmith: any release may change this crate.
 
 mod archive;
+mod dump;
 mod error;
 mod flatbuffer;
 mod names;
@@ -13,6 +14,7 @@ mod strings;
 mod tests;
 mod write;
 
+pub use dump::dump;
 pub use error::Error;
 pub use read::{is_tflite, read};
 pub use write::{INITIALIZER_CALL, Written, refusals, write};

@@ -7,6 +7,7 @@ mod select;
 mod sparse;
 mod tensors;
 
+pub(crate) use self::options::spec_of;
 use litesmith_ir::{Location, Model, Notice, Selection};
 use litesmith_tensor::Storage;
 

@@ -14,7 +14,7 @@ use litesmith_tensor::Storage;
 use litesmith_tensorflow::{read_graph_def, read_saved_model, saved_model_file};
 use serde::Serialize;
 
-use self::content::{Content, Unreadable};
+pub(crate) use self::content::{Content, Unreadable};
 use crate::error::{Error, ErrorKind, Result, quoted};
 use crate::explain;
 
@@ -65,13 +65,7 @@ impl Source {
         if is_keras_folder(path) {
             return folder::keras_source(path);
         }
-        let path = if path.is_dir() {
-            folder::graph_file(path)?
-        } else if is_checkpoint_part(path) {
-            return Err(unreadable(path, Unreadable::Checkpoint));
-        } else {
-            path.to_owned()
-        };
+        let path = graph_file(path)?;
         let contents = map(&path)?;
         let format = match Content::of(&contents) {
             Content::SavedModel => Format::SavedModel,
@@ -143,6 +137,17 @@ impl Source {
     pub(crate) fn bytes(&self) -> u64 {
         let found = self.files().filter_map(|file| file.metadata().ok());
         found.map(|metadata| metadata.len()).sum()
+    }
+}
+
+/// The file with the graph of the model at a path, which may be a folder.
+pub(crate) fn graph_file(path: &Path) -> Result<PathBuf> {
+    if path.is_dir() {
+        folder::graph_file(path)
+    } else if is_checkpoint_part(path) {
+        Err(unreadable(path, Unreadable::Checkpoint))
+    } else {
+        Ok(path.to_owned())
     }
 }
 

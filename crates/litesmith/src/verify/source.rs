@@ -1,7 +1,7 @@
 //! Compares a model with the model that it was made from.
 
 use litesmith_check::{Coverage, Fault, Trial, counterpart};
-use litesmith_ir::{Entry, Model, Selection};
+use litesmith_ir::{Entry, Model};
 
 use super::{Judge, Pair, Verification, call_of, explained, mismatch};
 use crate::error::{Error, ErrorKind, Result, abridged, quoted};
@@ -10,13 +10,8 @@ use crate::{Arrays, Options, census, explain};
 
 const WHAT: &str = "its source";
 
-/// A model, and those signatures of its source that it has.
-pub(crate) fn read_pair(
-    file: &Source,
-    source: &Source,
-    options: &Options,
-) -> Result<(Model, Model)> {
-    let model = file.read(&Selection::default())?;
+/// Those signatures of a source that a model has.
+pub(crate) fn read_counterpart(model: &Model, source: &Source, options: &Options) -> Result<Model> {
     let mut source = source.read(&options.selection)?;
     let keys = abridged(source.entries.iter().flat_map(Entry::keys).map(quoted));
     if source.entries.len() > 1 {
@@ -36,7 +31,7 @@ pub(crate) fn read_pair(
         ))
     };
     for entry in &source.entries {
-        let other = &model.entries[counterpart(entry, &model).ok_or_else(unpaired)?];
+        let other = &model.entries[counterpart(entry, model).ok_or_else(unpaired)?];
         let ports = |entry: &Entry| (entry.inputs.len(), entry.outputs.len());
         if ports(entry) != ports(other) {
             let ((inputs, outputs), own) = (ports(entry), ports(other));
@@ -52,7 +47,7 @@ pub(crate) fn read_pair(
     }
     match source.entries.is_empty() {
         true => Err(unpaired()),
-        false => Ok((model, source)),
+        false => Ok(source),
     }
 }
 

@@ -1,8 +1,7 @@
 //! The parts of TensorFlow's messages that a conversion reads. Maps are lists of entries.
 
 use litesmith_tensor::Bytes;
-
-use super::schema::{Described, Field, Kind, messages};
+use litesmith_wire::messages;
 
 messages! {
     GraphDef {

@@ -1,10 +1,10 @@
 //! Turns protobuf text into the binary form, passing over the fields that we do not declare.
 
 use litesmith_tensor::limits;
+use litesmith_wire::{Described, Field, Kind};
 use prost::encoding::{WireType, encode_key, encode_varint};
 
 use super::scanner::Scanner;
-use super::schema::{Described, Field, Kind};
 use crate::{Flaw, tensor};
 
 /// The binary form of `text`, which holds an `M`.
@@ -36,10 +36,8 @@ fn fields(
         if extension && !scanner.eat(b']') {
             return Err(scanner.expected("`]`"));
         }
-        let field = match kind {
-            Some(Kind::Message(find)) => find(name),
-            _ => None,
-        };
+        let mut declared = kind.map_or(&[][..], Kind::fields).iter();
+        let field = declared.find(|field| field.name() == name).copied();
         if !scanner.eat(b':') && !matches!(scanner.peek(), Some(b'{' | b'<' | b'[')) {
             return Err(scanner.expected("`:` or `{`"));
         }

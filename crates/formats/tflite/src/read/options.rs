@@ -16,6 +16,11 @@ static SPECS: LazyLock<FxHashMap<i32, &Spec>> = LazyLock::new(|| {
     builtins.collect()
 });
 
+/// The table's entry for a builtin's code.
+pub(crate) fn spec_of(code: i32) -> Option<&'static Spec> {
+    SPECS.get(&code).copied()
+}
+
 /// An operator with its attributes, and the subgraph of each of its regions. `result` is the
 /// element type of its first result.
 pub fn operator(
@@ -25,7 +30,7 @@ pub fn operator(
 ) -> Result<(Op, Vec<usize>), Error> {
     let code = &file.codes[operator.code];
     let unknown = || Error::Unsupported(format!("the builtin operator with code {}", code.builtin));
-    let spec = *SPECS.get(&code.builtin).ok_or_else(unknown)?;
+    let spec = spec_of(code.builtin).ok_or_else(unknown)?;
     let table = operator.options(spec.tflite.map_or(Options::None, |builtin| builtin.options))?;
 
     let op = if spec.name == Custom::SPEC.name {
