@@ -55,7 +55,7 @@ class Operator:
         def add(name: str, tensor: Tensor | None) -> int:
             if tensor is None:
                 return -1
-            graph.tensors.append(_describe(name, tensor, model.buffers))
+            graph.tensors.append(describe(name, tensor, model.buffers))
             return len(graph.tensors) - 1
 
         operator.inputs = [add(f"t{at}", each) for at, each in enumerate(self.operands)]
@@ -119,7 +119,7 @@ class Operator:
             return [found[f"r{at}"] for at in range(len(self.results))]
 
 
-def _describe(name: str, tensor: Tensor, buffers: list[Any]) -> Any:
+def describe(name: str, tensor: Tensor, buffers: list[Any]) -> Any:
     described = schema.TensorT()
     described.name, described.shape = name, list(tensor.values.shape)
     name = "INT4" if tensor.nibbles else tensor.values.dtype.name.upper()

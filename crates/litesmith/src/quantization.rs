@@ -38,6 +38,14 @@ pub(crate) fn explain(error: litesmith_quantize::Error) -> Error {
     match error {
         Run(cause) => explain::running(cause),
         Request { message, help } => Error::new(ErrorKind::Options, message).with_help(help),
+        Unreached { ref fidelity, .. } => {
+            let line = |each: &litesmith_quantize::Fidelity| {
+                let least = each.parts.iter().copied().fold(each.whole, f64::min);
+                format!("{:?} of {:?}: {least:.1} dB", each.output, each.signature)
+            };
+            Error::new(ErrorKind::Check, error.to_string()).with_details(fidelity.iter().map(line))
+.with_help("ask for less, leave the inputs and outputs in float32, or convert without quantizing")
+        }
         Cancelled => Error::new(ErrorKind::Cancelled, error.to_string()),
         Internal(_) => Error::new(ErrorKind::Internal, error.to_string()),
     }

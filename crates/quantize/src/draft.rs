@@ -1,6 +1,6 @@
 //! A float model with the plans that will quantize it.
 
-use litesmith_ir::Model;
+use litesmith_ir::{Graph, Model};
 
 use crate::{Plan, Result, aware, carried, integer, weights};
 
@@ -12,6 +12,11 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
+    /// The graph and the plan of the entry at a position.
+    pub fn entry_mut(&mut self, entry: usize) -> (&mut Graph, &mut Plan) {
+        (&mut self.model.entries[entry].graph, &mut self.plans[entry])
+    }
+
     /// The model that the plans describe. They must be settled.
     pub fn build(&self) -> Result<Model> {
         let mut model = self.model.clone();

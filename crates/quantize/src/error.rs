@@ -3,6 +3,8 @@
 use litesmith_ir::Fault;
 use litesmith_tensor::TensorError;
 
+use crate::Fidelity;
+
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -20,6 +22,16 @@ pub enum Error {
     /// The model failed on a sample.
     #[error(transparent)]
     Run(#[from] litesmith_engine::Error),
+    /// No precision keeps the fidelity that was asked for.
+    #[error("the model keeps {reached:.1} dB at best, short of the {wanted} dB asked for")]
+    Unreached {
+        /// What was asked for, in decibels.
+        wanted: f64,
+        /// What the worst output kept.
+        reached: f64,
+        /// What each output kept.
+        fidelity: Vec<Fidelity>,
+    },
     /// The caller asked to stop.
     #[error("the work was cancelled")]
     Cancelled,

@@ -1,67 +1,15 @@
 //! Measures how far a quantized model's answers are from the float model's.
 
-use litesmith_engine::{Engine, Options, Rounding};
-use litesmith_ir::ops::Effect;
-use litesmith_ir::{Model, Type};
-use litesmith_optimize::target::Target;
+use litesmith_ir::{Model, Type, Value};
+
 use litesmith_tensor::{DType, Tensor};
 
 use crate::joins::Tail;
-use crate::{Fidelity, Grid, Result, Sample, parallel};
+use crate::runner::Runner;
+use crate::{Fidelity, Grid, Result, Sample};
 
 /// What is stated of an output without any error, since JSON has no infinity.
 const EXACT_DB: f64 = 200.0;
-
-/// Runs the samples of one signature.
-#[derive(Clone, Copy)]
-pub(crate) struct Runner<'a> {
-    pub entry: usize,
-    pub threads: usize,
-    pub target: &'a Target,
-}
-
-impl Runner<'_> {
-    /// Does `work` on each call of each sample, with an engine in the state that the call expects.
-    pub fn each_call<Done: Send>(
-        self,
-        model: &Model,
-        samples: &[Sample],
-        work: impl Fn(&mut Engine, usize, &[Tensor]) -> Result<Done> + Sync,
-    ) -> Result<Vec<Done>> {
-        /// Each engine packs the weights for itself.
-        const MOST_ENGINES: usize = 4;
-        let engines = self.threads.min(MOST_ENGINES);
-        let options = Options {
-            rounding: if self.target.rounds_as_micro {
-                Rounding::Micro
-            } else {
-                Rounding::LiteRt
-            },
-            threads: self.threads / engines,
-            ..Options::default()
-        };
-        let start = || Ok(Engine::with_options(model, &options)?);
-        let graph = &model.entries[self.entry].graph;
-        // Variables and generators of random numbers must not link one sample to another.
-        let remembers = graph
-            .nodes(graph.body())
-            .any(|node| graph.effect(node) != Effect::None);
-        let firsts = samples.iter().scan(0, |next, sample| {
-            Some(std::mem::replace(next, *next + sample.calls.len()))
-        });
-        let numbered: Vec<_> = firsts.zip(samples).collect();
-        let runs = parallel::map(engines, numbered, start, |engine, (first, sample)| {
-            if remembers {
-                *engine = start()?;
-            }
-            let calls = (first..).zip(&sample.calls);
-            calls
-                .map(|(number, inputs)| work(engine, number, inputs))
-                .collect::<Result<Vec<_>>>()
-        })?;
-        Ok(runs.into_iter().flatten().collect())
-    }
-}
 
 /// The sums of squares of some answers, and of their errors.
 #[derive(Debug, Clone, Copy, Default)]
@@ -96,25 +44,35 @@ struct Answer {
 /// What the float model answers to some samples.
 pub(crate) struct Reference<'a> {
     runner: Runner<'a>,
-    samples: &'a [Sample],
-    /// The position and the tail of each float output.
+    samples: Vec<Sample>,
+    /// Where there are none, whole numbers such as classes count, each as right or wrong.
+    pub has_floats: bool,
+    /// The position and the tail of each output that counts.
     outputs: Vec<(usize, Tail)>,
     /// For each call and float output.
     answers: Vec<Vec<Answer>>,
 }
 
 impl<'a> Reference<'a> {
-    pub fn new(float: &Model, samples: &'a [Sample], runner: Runner<'a>) -> Result<Self> {
+    pub fn new(float: &Model, samples: Vec<Sample>, runner: Runner<'a>) -> Result<Self> {
         let graph = &float.entries[runner.entry].graph;
-        let outputs = graph
+        let has_floats = graph
             .outputs()
             .iter()
-            .enumerate()
-            .filter(|(_, output)| graph.dtype(**output) == DType::F32);
+            .any(|&output| graph.dtype(output) == DType::F32);
+        let counts = |&(_, &output): &(usize, &Value)| match graph.dtype(output) {
+            DType::F32 => true,
+            dtype => {
+                !has_floats
+                    && (dtype.is_integer() || dtype == DType::Bool)
+                    && !graph.ty(output).is_quantized()
+            }
+        };
+        let outputs = graph.outputs().iter().enumerate().filter(counts);
         let outputs: Vec<_> = outputs
             .map(|(at, &output)| (at, Tail::of(graph, output)))
             .collect();
-        let answers = runner.each_call(float, samples, |engine, _, inputs| {
+        let answers = runner.each_call(float, &samples, |engine, _, inputs| {
             let tensors = engine.run(runner.entry, inputs)?;
             let answer = |&(at, _): &(usize, _)| Answer {
                 tensor: tensors[at].clone(),
@@ -123,6 +81,7 @@ impl<'a> Reference<'a> {
             Ok(outputs.iter().map(answer).collect::<Vec<_>>())
         })?;
         let mut this = Self {
+            has_floats,
             runner,
             samples,
             outputs,
@@ -143,7 +102,7 @@ impl<'a> Reference<'a> {
         }
         let owners = self
             .runner
-            .each_call(float, self.samples, |engine, _, inputs| {
+            .each_call(float, &self.samples, |engine, _, inputs| {
                 let marked = engine.observe(self.runner.entry, inputs, &mut |value, tensor| {
                     let part = tail.parts.iter().position(|&part| part == value);
                     let mark =
@@ -173,7 +132,7 @@ impl<'a> Reference<'a> {
         let graph = &entry.graph;
         let calls = self
             .runner
-            .each_call(quantized, self.samples, |engine, number, inputs| {
+            .each_call(quantized, &self.samples, |engine, number, inputs| {
                 let stored = inputs
                     .iter()
                     .zip(graph.inputs())
@@ -238,9 +197,15 @@ impl Answer {
             } else {
                 f64::from(f32::MAX)
             };
-            let energy = Energy {
-                signal: expected * expected,
-                noise: error * error,
+            let energy = match self.tensor.dtype() {
+                DType::F32 => Energy {
+                    signal: expected * expected,
+                    noise: error * error,
+                },
+                _ => Energy {
+                    signal: 1.0,
+                    noise: f64::from(error != 0.0),
+                },
             };
             let part = self.owners.get(position).filter(|&&part| part < parts);
             for slot in part.map(|part| part + 1).into_iter().chain([0]) {

@@ -43,6 +43,12 @@ impl Range {
         self.union(Self::new(0.0, 0.0))
     }
 
+    /// The range of the numbers times a positive factor.
+    #[must_use]
+    pub fn times(self, factor: f32) -> Self {
+        Self::new(self.min * factor, self.max * factor)
+    }
+
     /// The length that a grid for it covers.
     pub fn span(self) -> f32 {
         let Self { min, max } = self.with_zero();

@@ -19,7 +19,7 @@ use litesmith_tensor::DType;
 use crate::aware;
 
 pub(crate) use emit::emit;
-pub(crate) use groups::Groups;
+pub(crate) use groups::{Group, Groups};
 pub(crate) use layers::least_scales;
 pub(crate) use masks::limit_masks;
 pub(crate) use pairs::{adopt_boundaries, cancel_pairs};

@@ -2,7 +2,7 @@
 
 use litesmith_ir::ops::{Convolution, Matrix, WeightsFormat};
 use litesmith_ir::{Graph, Node, Op, Use, Value};
-use litesmith_tensor::{Constant, DType};
+use litesmith_tensor::{Constant, DType, Tensor};
 
 use crate::{Choice, Granularity, Scheme};
 
@@ -112,6 +112,14 @@ impl Layer {
     pub fn bias_values(&self) -> Vec<f32> {
         let values = |bias: &Constant| Some(bias.tensor().values().ok()?.into_owned());
         (self.bias.as_ref().and_then(values)).unwrap_or_else(|| vec![0.0; self.channels()])
+    }
+
+    /// Gives the operator another bias, if it has one.
+    pub fn set_bias(&self, graph: &mut Graph, values: Vec<f32>) {
+        if self.bias.is_some() {
+            let bias = graph.add_constant(Tensor::vector(values).into());
+            graph.set_operand(self.bias_use(), bias);
+        }
     }
 
     /// The weights nearest to a choice that the kernel for integer activations takes.

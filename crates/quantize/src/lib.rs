@@ -22,9 +22,11 @@ mod recurrent;
 mod report;
 mod request;
 mod rounding;
+mod runner;
 mod samples;
 mod sparse;
 mod statistics;
+mod tuning;
 mod weights;
 
 pub use choice::{Activations, Choice, Granularity, Weights};

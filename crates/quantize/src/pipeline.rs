@@ -4,13 +4,20 @@ use std::num::NonZeroUsize;
 use std::thread;
 
 use litesmith_ir::trace::stage;
-use litesmith_ir::{Entry, Model};
+use litesmith_ir::{Entry, Location, Model, Notice};
 use litesmith_optimize::target::Target;
 use litesmith_tensor::DType;
 
 use crate::draft::Draft;
-use crate::fidelity::{Reference, Runner};
-use crate::{Error, Observed, Plan, Report, Request, Result, aware, integer, sparse};
+use crate::fidelity::Reference;
+use crate::runner::Runner;
+use crate::tuning::{Budget, Spending, Tuner, cut_runs};
+use crate::{
+    Effort, Error, Observed, Plan, Report, Request, Result, Sample, aware, integer, sparse,
+};
+
+/// Noise of a third of the signal changes many answers.
+const POOR_DB: f64 = 10.0;
 
 /// A model before and after quantizing.
 #[derive(Debug, Clone)]
@@ -35,6 +42,9 @@ pub fn quantize(
         .map(|seen| (seen.spreads, seen.samples))
         .unzip();
     check_input_ranges(&float, request)?;
+    if request.min_sqnr.is_some() {
+        check_measurable(&float, &samples)?;
+    }
     let mut draft = Draft {
         model: float.clone(),
         plans: Vec::new(),
@@ -50,22 +60,41 @@ pub fn quantize(
     let threads = NonZeroUsize::new(request.threads)
         .or_else(cores)
         .map_or(1, NonZeroUsize::get);
-    let mut quantized = stage("rewrite", || draft.build())?;
-    let mut report = Report::default();
-    for (entry, samples) in samples
-        .iter()
-        .enumerate()
-        .filter(|(_, samples)| !samples.is_empty())
-    {
+    let mut measures = Vec::new();
+    for (entry, samples) in samples.iter().enumerate() {
+        if samples.is_empty() {
+            continue;
+        }
+        let watcher = &request.watcher;
         let runner = Runner {
             entry,
             threads,
             target,
+            watcher,
         };
-        let reference = Reference::new(&float, &samples[..samples.len().min(16)], runner)?;
-        report
-            .fidelity
-            .extend(reference.compare(&quantized)?.fidelity());
+        measures.push(stage("tune", || {
+            tune(&mut draft, &float, samples, request, runner)
+        })?);
+    }
+
+    let mut quantized = stage("rewrite", || draft.build())?;
+    let mut report = Report::default();
+    for reference in measures.iter().filter(|reference| reference.has_floats) {
+        let errors = stage("measure", || reference.compare(&quantized))?;
+        report.fidelity.extend(errors.fidelity());
+        if errors.worst() < POOR_DB && request.min_sqnr.is_none() {
+            quantized.notices.push(Notice {
+ message: format!("an output keeps less than {POOR_DB} dB; --min-sqnr raises the precision where it is lost"),
+ location: Location::default(),
+});
+        }
+        if let Some(wanted) = request.min_sqnr.filter(|&wanted| errors.worst() < wanted) {
+            return Err(Error::Unreached {
+                wanted,
+                reached: errors.worst(),
+                fidelity: errors.fidelity(),
+            });
+        }
     }
     if request.sparse {
         stage("sparse", || sparse::store(&mut quantized))?;
@@ -94,6 +123,72 @@ fn prepare(entry: &mut Entry, plan: &mut Plan, request: &Request, target: &Targe
     integer::limit_masks(graph, plan);
     integer::settle(graph, plan, target);
     Ok(())
+}
+
+/// Improves one entry's plan. Returns the answers against which its fidelity is to be stated.
+fn tune<'a>(
+    draft: &mut Draft,
+    float: &Model,
+    samples: &[Sample],
+    request: &Request,
+    runner: Runner<'a>,
+) -> Result<Reference<'a>> {
+    let budget = Budget::of(float, runner.entry, samples)?;
+    let runs = || cut_runs(samples.to_vec());
+    if let Some(decibels) = request.min_sqnr {
+        let tuner = Tuner::new(
+            float,
+            runs(),
+            Spending::PROMISE,
+            budget,
+            request.effort,
+            runner,
+        )?;
+        *draft = tuner.reach(draft, decibels)?.draft;
+        return Ok(tuner.into_reference());
+    }
+    if request.effort == Effort::Best && Tuner::applies(draft, runner.entry, &runs()) {
+        let tuner = Tuner::new(
+            float,
+            runs(),
+            Spending::CHECK,
+            budget,
+            request.effort,
+            runner,
+        )?;
+        *draft = tuner.improve(draft)?.draft;
+    }
+    Reference::new(float, budget.take(samples, Spending::STATEMENT), runner)
+}
+
+/// A fidelity can be promised only where it can be measured.
+fn check_measurable(model: &Model, samples: &[Vec<Sample>]) -> Result<()> {
+    let gives_floats = |entry: &Entry| {
+        entry
+            .graph
+            .outputs()
+            .iter()
+            .any(|&output| entry.graph.dtype(output) == DType::F32)
+    };
+    if !model.entries.iter().any(gives_floats) {
+        return Err(Error::request(
+            "--min-sqnr needs a float32 output to measure",
+            "cut the model before its whole numbers with --output, or use a --recipe",
+        ));
+    }
+    let lacks = |(entry, samples): &(&Entry, &Vec<Sample>)| {
+        samples.is_empty() && gives_floats(entry) && !entry.inputs.is_empty()
+    };
+    match model.entries.iter().zip(samples).find(lacks) {
+        Some((entry, _)) => Err(Error::request(
+            format!(
+                "--min-sqnr needs samples of the signature {:?} to measure on",
+                entry.name
+            ),
+            "give --calibration SIGNATURE=DATA, or statistics that kept their samples",
+        )),
+        None => Ok(()),
+    }
 }
 
 fn check_input_ranges(model: &Model, request: &Request) -> Result<()> {

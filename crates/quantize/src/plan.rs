@@ -23,7 +23,7 @@ pub struct Plan {
     pub grids: FxHashMap<Value, Grid>,
     /// Float constants whose integers are decided, by training or by compensated rounding.
     pub rounded: FxHashMap<Value, Arc<Rounded>>,
-    /// Ranges that the user has stated, and that nothing may tune.
+    /// Ranges that the user has stated or that a mask needs, and that nothing may tune.
     pub given: FxHashMap<Value, Range>,
     /// Ranges that tuning has chosen for tensors in a type, in place of all that they hold.
     pub clipped: FxHashMap<(Value, DType), Range>,

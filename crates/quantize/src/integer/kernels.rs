@@ -7,6 +7,7 @@ use litesmith_ir::{Graph, Node, Op};
 use litesmith_optimize::target::{Element, Target};
 use litesmith_tensor::DType;
 
+use super::float_results;
 use super::reason::Reason;
 use crate::layer::{Kind, Layer};
 use crate::{Choice, aware, recurrent};
@@ -58,6 +59,10 @@ pub(super) fn objection(
     }
     if terms(graph, node).is_some_and(|terms| terms >= 1 << (31 - dtype.bits())) {
         return Some(Reason::Overflow);
+    }
+    let reduces = matches!(op, Op::Reduction(_)) && float_results(graph, node).next().is_some();
+    if reduces && graph.is_sized_by_data(graph.operands(node)[0]) {
+        return Some(Reason::MayBeEmpty);
     }
     let weights = layer.map(|layer| Element::quantized(layer.integer_scheme(choice).dtype));
     let takes = |target: &Target| target.takes(op, Element::quantized(dtype), weights);
