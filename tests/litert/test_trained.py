@@ -51,10 +51,10 @@ def test_integer_ends_have_the_trained_levels(litesmith, tmp_path):
     assert not file.operators("QUANTIZE") and not file.operators("DEQUANTIZE")
 
 
-def test_a_layer_without_a_range_is_listed(litesmith, tmp_path):
+def test_an_input_without_a_range_is_ranged_at_each_call(litesmith, tmp_path):
     file = convert(litesmith, tmp_path, "input_without_range")
-    assert file.types("CONV_2D") == ["FLOAT32"]
-    assert "CONV_2D stays in float" in file.notices
+    assert file.types("CONV_2D", 0) + file.types("CONV_2D", 1) == ["FLOAT32", "INT8"]
+    assert "--input-range" in file.notices
 
 
 def test_an_input_range_completes_a_model(litesmith, tmp_path):

@@ -142,3 +142,16 @@ def test_blocks_give_way_where_their_scales_would_not_fit(litesmith, tmp_path, f
     operator = embedding(normal(40, 64) * np.float32(factor))
     file, expected = convert(litesmith, tmp_path, operator, "--quantize", "int4")
     assert_faithful(file, operator, expected, 15)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["--quantize", "fp16"], ["--quantize", "bf16"], ["--sparse"], ["--quantize", "fp16", "--sparse"]],
+)
+def test_narrow_and_sparse_sources_can_be_quantized(litesmith, tmp_path, flags):
+    weights = normal(32, 3, 3, 16)
+    operator = convolution(weights * (np.abs(weights) > 1.2))
+    source, expected = convert(litesmith, tmp_path, operator, *flags)
+    file = File.converted(litesmith, source.path, tmp_path / "int8.tflite", "--quantize", "dynamic")
+    assert file.types("CONV_2D", 1) == ["INT8"]
+    assert_faithful(file, operator, expected, 35)

@@ -79,7 +79,7 @@ pub(crate) fn adopt(entry: &Entry, plan: &mut Plan, request: &Request) -> Result
             graph,
             plan,
             scope,
-            layers,
+            layers: &layers,
             awaited,
             held: FxHashMap::default(),
         };
@@ -92,6 +92,12 @@ pub(crate) fn adopt(entry: &Entry, plan: &mut Plan, request: &Request) -> Result
         if scope == Scope::Trained && !nodes.iter().any(computes) {
             *plan = asked;
         }
+        for &node in nodes
+            .iter()
+            .filter(|node| scope == Scope::Trained && layers.contains(node))
+        {
+            range_at_each_call(graph, plan, node);
+        }
     }
     // Nobody asked for integers, so it is no error if the ranges suffice for none.
     plan.has_data |= scope == Scope::Trained;
@@ -99,6 +105,28 @@ pub(crate) fn adopt(entry: &Entry, plan: &mut Plan, request: &Request) -> Result
         defaults::fill(entry, plan, range);
     }
     Ok(())
+}
+
+/// Lets a layer find its input's range at each call, if training gave one only to its weights and
+/// its result. TensorFlow 1 leaves the first layer so.
+fn range_at_each_call(graph: &Graph, plan: &mut Plan, node: Node) {
+    let Some(Layer { input, output, .. }) = Layer::of(graph, node) else {
+        return;
+    };
+    let is_integer = graph
+        .producer(input)
+        .is_some_and(|source| plan.integers(source).is_some());
+    if is_integer || plan.range(graph, input).is_some() || !plan.grids.contains_key(&output) {
+        return;
+    }
+    plan.choices.entry(node).or_default().activations = Activations::Dynamic;
+    plan.notices.push(Notice {
+        message: format!(
+            "{} reads floats, since its input has no range; give --input-range or --calibration",
+            graph.op(node)
+        ),
+        location: graph.location(node).clone(),
+    });
 }
 
 /// The operators whose results lead to a trained range.
@@ -118,7 +146,7 @@ struct Walk<'a> {
     plan: &'a mut Plan,
     scope: Scope,
     /// The layers whose weights were trained.
-    layers: FxHashSet<Node>,
+    layers: &'a FxHashSet<Node>,
     awaited: FxHashSet<Node>,
     /// The nearest trained levels behind each tensor, and whether it lies within them.
     held: FxHashMap<Value, (Grid, bool)>,
@@ -162,7 +190,9 @@ impl Walk<'_> {
             }
         }
         if self.is_wished(node, widest.is_some()) {
-            self.wish(node, widest.map(|grid| grid.dtype));
+            let is_trained =
+                is_within || self.awaited.contains(&node) || self.layers.contains(&node);
+            self.wish(node, widest.filter(|_| is_trained).map(|grid| grid.dtype));
         }
     }
 

@@ -7,7 +7,9 @@
 
 use std::collections::BTreeMap;
 
-use litesmith_ir::ops::{AssignVariable, Dequantize, If, Quantize, ReadVariable, VarHandle, While};
+use litesmith_ir::ops::{
+    AssignVariable, Dequantize, Fill, If, Quantize, ReadVariable, VarHandle, While,
+};
 use litesmith_ir::{Graph, Model, Node, Notice, Op, Origin, Use, Value};
 use litesmith_tensor::DType;
 
@@ -212,8 +214,13 @@ impl Link {
     /// The levels that each tensor to be carried comes from. Zeros lie on any.
     fn given(&self, graph: &Graph) -> Vec<Option<Grid>> {
         let sources = self.values(graph).take(self.sources.len());
-        let sources = sources
-            .filter(|value| !self.sinks.contains(value) && graph.uniform(*value) != Some(0.0));
+        let is_zeros = |value: Value| {
+            let fill = graph
+                .producer(value)
+                .filter(|&node| graph.op(node).is::<Fill>());
+            graph.uniform(fill.map_or(value, |node| graph.operands(node)[1])) == Some(0.0)
+        };
+        let sources = sources.filter(|&value| !self.sinks.contains(&value) && !is_zeros(value));
         let grid = |value| {
             let node = graph
                 .producer(value)

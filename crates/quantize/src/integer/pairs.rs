@@ -1,15 +1,15 @@
 //! The conversions that a partly quantized source already has.
 
-use litesmith_ir::ops::{Dequantize, Quantize};
+use litesmith_ir::ops::{Cast, Densify, Dequantize, Quantize};
 use litesmith_ir::{Graph, Node, Value};
-use litesmith_tensor::{DType, Tensor};
+use litesmith_tensor::{Constant, DType, Tensor};
 
 use super::emit::can_requantize;
 use super::groups::signed;
 use crate::{Grid, Plan, Result};
 
 /// Gives the floats beside each conversion its levels, so that the pairs that quantizing adds will
-/// cancel. Where a new precision is asked for, float16 weights become float32 again.
+/// cancel. Where integers are asked for, narrow or sparse float weights become plain again.
 pub(crate) fn adopt_boundaries(graph: &mut Graph, plan: &mut Plan) -> Result<()> {
     for node in graph.walk(graph.body()) {
         let (&[source], &[result]) = (graph.operands(node), graph.results(node)) else {
@@ -27,27 +27,42 @@ pub(crate) fn adopt_boundaries(graph: &mut Graph, plan: &mut Plan) -> Result<()>
             plan.grids
                 .extend(computable(result).map(|grid| (source, grid)));
         }
-        if !graph.op(node).is::<Dequantize>() {
-            continue;
+        if graph.op(node).is::<Dequantize>() {
+            plan.grids
+                .extend(computable(source).map(|grid| (result, grid)));
         }
-        plan.grids
-            .extend(computable(source).map(|grid| (result, grid)));
-        let is_wanted = graph
-            .uses(result)
-            .iter()
-            .any(|at| plan.choice(at.node).weights.integers().is_some());
-        if let Some(halves) = graph
-            .constant(source)
-            .filter(|c| c.dtype() == DType::F16 && is_wanted)
-        {
-            let floats =
-                Tensor::from_f64s(DType::F32, halves.shape(), &halves.tensor().to_f64s()?)?;
-            let floats = graph.add_constant(floats.into());
-            replace(graph, node, floats);
+        if let Some(plain) = unpacked(graph, node).filter(|_| wants_integers(graph, plan, result)) {
+            let plain = graph.add_constant(plain);
+            replace(graph, node, plain);
             plan.choices.remove(&node);
         }
     }
     Ok(())
+}
+
+/// What an operator gives, if it only unpacks float weights that are stored narrow or sparse.
+fn unpacked(graph: &Graph, node: Node) -> Option<Constant> {
+    let (op, stored) = (graph.op(node), graph.constant(graph.operands(node)[0])?);
+    let widen = |halves: &Tensor| Tensor::from_f64s(DType::F32, halves.shape(), &halves.to_f64s()?);
+    let widens = op.is::<Dequantize>() || op.get() == Some(&Cast { to: DType::F32 });
+    match stored.dtype() {
+        DType::F32 | DType::F16 if op.is::<Densify>() => Some(stored.clone()),
+        DType::F16 | DType::BF16 if widens => {
+            Some(stored.derived(DType::F32, stored.shape(), "widened", widen))
+        }
+        _ => None,
+    }
+}
+
+/// Whether a layer that reads some weights, perhaps through a DEQUANTIZE, is to have integer ones.
+fn wants_integers(graph: &Graph, plan: &Plan, weights: Value) -> bool {
+    graph
+        .uses(weights)
+        .iter()
+        .any(|at| match graph.op(at.node).is::<Dequantize>() {
+            true => wants_integers(graph, plan, graph.results(at.node)[0]),
+            false => plan.choice(at.node).weights.integers().is_some(),
+        })
 }
 
 /// Takes integers straight to each QUANTIZE that follows their DEQUANTIZE.

@@ -19,7 +19,7 @@ pub(crate) fn scales(scheme: Scheme, shape: &[usize], weights: &[f32], effort: E
     let (least, most) = match (scheme.dtype, weights.len() / count.max(1)) {
         _ if effort == Effort::Fast => return scales,
         (DType::I4, ..=FEW_WEIGHTS) => (0.8, 1.1),
-        (DType::I4, _) => (0.55, 1.0),
+        (DType::I4, _) => (0.7, 1.0),
         (_, ..=FEW_WEIGHTS) => (1.0, 1.06),
         _ => return scales,
     };
