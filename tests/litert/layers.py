@@ -9,6 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from conftest import KERNELS
 from single_operator import Operator, Tensor
+from tflite_micro import runtime
 
 TYPES = {code: name for name, code in vars(schema.TensorType).items() if name.isupper()}
 BUILTINS = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
@@ -116,6 +117,16 @@ class File:
             runner = interpreter.get_signature_runner()
             found[kernels] = np.array([min(runner(**call).items())[1] for call in calls])
         return found
+
+    def answers_in_micro(self, calls):
+        """The first output of each of these successive calls, in TFLite Micro."""
+        interpreter, found = runtime.Interpreter.from_file(str(self.path), arena_size=1 << 20), []
+        for call in calls:
+            for position, values in enumerate(call.values()):
+                interpreter.set_input(values, position)
+            interpreter.invoke()
+            found.append(interpreter.get_output(0).copy())
+        return np.array(found)
 
     def is_delegated(self):
         """Whether XNNPACK takes the file's one layer. A partition lists the layer's bias."""

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from layers import File, decibels
-from tflite_micro import runtime
 
 from case import RECORDED, Case
 
@@ -32,16 +31,6 @@ def assert_faithful(file, calls, least):
         assert decibels(found, expected(calls)) > least, kernels
 
 
-def in_micro(file, calls):
-    interpreter, found = runtime.Interpreter.from_file(str(file.path), arena_size=1 << 20), []
-    for call in calls:
-        for position, values in enumerate(call.inputs.values()):
-            interpreter.set_input(values, position)
-        interpreter.invoke()
-        found.append(interpreter.get_output(0).copy())
-    return np.array(found)
-
-
 @pytest.mark.parametrize("name", ["last_step", "bidirectional", "keras_2_time_major"])
 def test_an_int8_lstm_forgets_the_last_call(litesmith, tmp_path, name):
     file, calls = convert(litesmith, tmp_path, f"lstm/{name}", "--quantize", "int8")
@@ -62,7 +51,7 @@ def test_an_int8_lstm_takes_any_length(litesmith, tmp_path):
 def test_an_int8_lstm_runs_on_a_microcontroller(litesmith, tmp_path):
     flags = ["--quantize", "int8", "--target", "micro"]
     file, calls = convert(litesmith, tmp_path, "lstm/last_step", *flags)
-    found = in_micro(file, calls * 2)
+    found = file.answers_in_micro([call.inputs for call in calls * 2])
     assert decibels(found[:2], expected(calls)) > 28
     np.testing.assert_array_equal(found[:2], found[2:])
 
@@ -107,4 +96,5 @@ def test_a_streaming_model_keeps_its_state_on_a_microcontroller(litesmith, tmp_p
     flags = ["--quantize", "int8", "--target", "micro"]
     file, calls = convert(litesmith, tmp_path, "layered/streaming", *flags)
     assert file.types("ASSIGN_VARIABLE", 1) == ["INT8"] * 4
-    assert decibels(in_micro(file, calls), expected(calls)) > 27
+    found = file.answers_in_micro([call.inputs for call in calls])
+    assert decibels(found, expected(calls)) > 27

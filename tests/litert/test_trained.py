@@ -74,3 +74,21 @@ def test_the_default_range_fills_only_gaps_and_lists_them(litesmith, tmp_path):
 
 def test_weights_that_int8_cannot_hold_are_listed(litesmith, tmp_path):
     assert "symmetric levels" in convert(litesmith, tmp_path, "folded_in_training").notices
+
+
+@pytest.mark.parametrize("name", ["per_channel", "weights_alone", "input_without_range", "toolkit"])
+def test_a_microcontroller_gives_the_trained_answers(litesmith, tmp_path, name):
+    file = convert(litesmith, tmp_path, name, "--target", "micro")
+    [call, _] = CASES[name].read_calls(FAMILY)
+    found = file.answers_in_micro([{"x0": image[None]} for image in call.inputs["x0"]])
+    assert decibels(found[:, 0], call.outputs["y0"]) > 35
+
+
+def test_calibration_completes_a_model(litesmith, tmp_path):
+    np.savez(tmp_path / "samples.npz", x0=weights(32, 6, 6, 4))
+    flags = ["--calibration", tmp_path / "samples.npz"]
+    file = convert(litesmith, tmp_path, "input_without_range", *flags)
+    [[sums]] = file.operators("DEQUANTIZE")
+    np.testing.assert_allclose(sums.quantization.scale, 40 / 255, 1e-6)
+    assert file.types("CONV_2D") == ["INT8"]
+    assert_faithful(file, "input_without_range", 30)

@@ -146,7 +146,12 @@ def test_blocks_give_way_where_their_scales_would_not_fit(litesmith, tmp_path, f
 
 @pytest.mark.parametrize(
     "flags",
-    [["--quantize", "fp16"], ["--quantize", "bf16"], ["--sparse"], ["--quantize", "fp16", "--sparse"]],
+    [
+        ["--quantize", "fp16"],
+        ["--quantize", "bf16"],
+        ["--sparse"],
+        ["--quantize", "fp16", "--sparse"],
+    ],
 )
 def test_narrow_and_sparse_sources_can_be_quantized(litesmith, tmp_path, flags):
     weights = normal(32, 3, 3, 16)

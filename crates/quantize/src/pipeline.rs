@@ -110,6 +110,7 @@ pub fn quantize(
 fn prepare(entry: &mut Entry, plan: &mut Plan, request: &Request, target: &Target) -> Result<()> {
     (plan.input_type, plan.output_type) = (request.input_type, request.output_type);
     plan.effort = request.effort;
+    plan.needs_float_weights = !crate::weights::are_taken_by(target);
     for (name, range) in &request.input_ranges {
         let position = entry.inputs.iter().position(|input| input == name);
         plan.given

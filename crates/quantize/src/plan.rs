@@ -33,6 +33,8 @@ pub struct Plan {
     pub output_type: Option<DType>,
     /// What the user should know, such as what stays in float.
     pub notices: Vec<Notice>,
+    /// Whether the target lacks the kernels by which a float layer reads integer weights.
+    pub(crate) needs_float_weights: bool,
     /// Whether samples, training or a default gave any range.
     pub(crate) has_data: bool,
     /// Whether an operator stays in float for want of a range.

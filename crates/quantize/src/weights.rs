@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use litesmith_ir::ops::*;
 use litesmith_ir::{Builder, Graph, Node, Notice, Region, Type, Use, Value};
+use litesmith_optimize::target::{Element, Target};
 use litesmith_tensor::{Constant, DType};
 use rustc_hash::FxHashMap;
 
@@ -30,6 +31,16 @@ pub(crate) fn narrow(graph: &mut Graph, plan: &Plan, notices: &mut Vec<Notice>) 
         widened: FxHashMap::default(),
     };
     nodes.into_iter().try_for_each(|node| narrower.narrow(node))
+}
+
+/// Whether a target has layers that compute in float with integer weights. TFLite Micro has none,
+/// and widening them there would cost scarce memory.
+pub(crate) fn are_taken_by(target: &Target) -> bool {
+    let (floats, weights) = (Element::plain(DType::F32), Element::quantized(DType::I8));
+    let dense = FullyConnected::default().into();
+    target
+        .chain()
+        .any(|target| target.takes(&dense, floats, Some(weights)))
 }
 
 /// How a constant is stored.
@@ -58,6 +69,13 @@ impl Narrower<'_> {
             Weights::Bfloat16 => self.halve(node, DType::BF16),
             Weights::Int8 | Weights::Int4 => {
                 let forms = form::forms(self.graph, node, choice);
+                if self.plan.needs_float_weights && !forms.is_empty() {
+                    self.notify(
+                        node,
+                        "a float layer keeps float32 weights, since the target takes no others",
+                    );
+                    return Ok(());
+                }
                 let stored = forms.iter().map(|form| {
                     let position = form.position;
                     self.store(Use { node, position }, Storing::Integers(form.scheme))
