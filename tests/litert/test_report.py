@@ -106,7 +106,7 @@ def test_the_error_of_each_layer_is_what_litert_shows(browser, tmp_path):
     against = ["--against", EXAMPLE / "model", "--inputs", tmp_path / "in.npz"]
     page = report(browser, tmp_path, small, *against)
 
-    figures = [float(row[-1].split()[0]) for row in rows(page)]
+    figures = [float(row[-1].split()[0].replace("exact", "inf")) for row in rows(page)]
     assert figures == sorted(figures)
     expected, found = results(plain, image), results(small, image)
     names = [row.get_attribute("title") for row in page.locator("#layers tbody tr").all()]

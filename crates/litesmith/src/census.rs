@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use litesmith_deploy::cost::multiply_adds;
+use litesmith_deploy::cost::Costs;
 use litesmith_ir::{Graph, Model, Node, Quantization, Type};
 use litesmith_tflite::INITIALIZER_CALL;
 use serde::Serialize;
@@ -71,6 +71,10 @@ pub(crate) struct Census {
 impl Census {
     pub(crate) fn of(model: &Model) -> Self {
         let (mut census, mut seen) = (Self::default(), HashSet::new());
+        let first = model
+            .graphs()
+            .next()
+            .map(|graph| (graph, Costs::new(graph)));
         for (graph, node) in nodes(model) {
             let mut constant_bytes = 0;
             for &value in graph.operands(node) {
@@ -89,12 +93,11 @@ impl Census {
             let usage = census.usage(graph.op(node).file_name().to_owned());
             usage.count += 1;
             usage.constant_bytes += constant_bytes;
-            if model
-                .graphs()
-                .take(1)
-                .any(|first| std::ptr::eq(first, graph))
+            if let Some((_, costs)) = first
+                .as_ref()
+                .filter(|(first, _)| std::ptr::eq(*first, graph))
             {
-                let both = usage.multiply_adds.zip(multiply_adds(graph, node));
+                let both = usage.multiply_adds.zip(costs.multiply_adds(node));
                 usage.multiply_adds = both.map(|(sum, more)| sum.saturating_add(more));
             }
         }

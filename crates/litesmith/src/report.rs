@@ -9,7 +9,7 @@ use litesmith_ir::Model;
 
 use crate::convert::{compile, write};
 use crate::destination::{Destination, check_distinct};
-use crate::error::{Error, ErrorKind, Result, quoted};
+use crate::error::{Error, ErrorKind, Result};
 use crate::source::Source;
 use crate::verify::{call_of, read_counterpart};
 use crate::{Arrays, Format, Options, Standard, explain};
@@ -48,13 +48,12 @@ pub fn report(
         .as_ref()
         .map(|source| compared(&model, source, inputs, options));
     let layers = layers.transpose()?.unwrap_or_default();
-    let comparison = source.as_ref().map(|source| {
+    let comparison = source.as_ref().map(|_| {
         let inputs = match inputs {
             Some(_) => "the inputs given",
             None => "generated inputs; real ones, given with --inputs, say more",
         };
-        let source = quoted(source.path.file_name().unwrap_or_default());
-        format!("Error is signal to noise beside {source}, the worst first, on {inputs}.")
+        format!("Error is signal to noise beside the source, the worst first, on {inputs}.")
     });
     let target = match options.target {
         Some(_) => options.load_target()?,

@@ -10,7 +10,7 @@ use litesmith_tensor::Fingerprint;
 use serde::Serialize;
 
 use super::Subject;
-use crate::cost;
+use crate::cost::Costs;
 
 /// Layers that are equal to the last bit have no finite figure.
 const EXACT: f64 = 200.0;
@@ -57,13 +57,17 @@ struct Item {
 
 pub(super) fn sheets(subject: &Subject) -> Vec<Sheet> {
     let (mut sheets, mut counted) = (Vec::new(), HashSet::new());
-    for entry in &subject.model.entries {
+    for (position, entry) in subject.model.entries.iter().enumerate() {
         let graph = &entry.graph;
-        let placement = subject
-            .target
-            .place(graph, subject.model.initializer.is_some());
+        let placement = subject.target.place(graph, subject.model.is_initialized());
         let layers = (subject.layers.iter()).find(|layers| std::ptr::eq(layers.graph, graph));
-        let mut survey = Survey::new(entry, &placement, layers, &mut counted);
+        let mut survey = Survey::new(
+            entry,
+            Costs::observed(subject.model, position),
+            &placement,
+            layers,
+            &mut counted,
+        );
         sheets.push(survey.sheet(entry.name.clone(), graph.body()));
         for node in graph.walk(graph.body()) {
             for (position, &region) in graph.regions(node).iter().enumerate() {
@@ -80,6 +84,7 @@ pub(super) fn sheets(subject: &Subject) -> Vec<Sheet> {
 struct Survey<'a> {
     entry: &'a Entry,
     graph: &'a Graph,
+    costs: Costs<'a>,
     partitions: HashMap<Node, usize>,
     reasons: HashMap<Node, String>,
     layers: Option<&'a Layers<'a>>,
@@ -89,6 +94,7 @@ struct Survey<'a> {
 impl<'a> Survey<'a> {
     fn new(
         entry: &'a Entry,
+        costs: Costs<'a>,
         placement: &Placement,
         layers: Option<&'a Layers<'a>>,
         counted: &'a mut HashSet<Fingerprint>,
@@ -103,6 +109,7 @@ impl<'a> Survey<'a> {
         Self {
             entry,
             graph: &entry.graph,
+            costs,
             partitions: partitions.collect(),
             reasons: reasons.collect(),
             layers,
@@ -156,7 +163,7 @@ impl<'a> Survey<'a> {
 
         let (mut changes, mut is_memory_partial) = (vec![0_i128; boxes.len() + 1], false);
         for (&value, &[first, last]) in &spans {
-            let bytes = cost::bytes(graph, value);
+            let bytes = self.costs.bytes(value);
             is_memory_partial |= bytes.is_none();
             changes[first] += i128::from(bytes.unwrap_or(0));
             changes[last + 1] -= i128::from(bytes.unwrap_or(0));
@@ -202,7 +209,7 @@ impl<'a> Survey<'a> {
                 .unwrap_or_default(),
             details: operands.chain(results).chain(attributes).collect(),
             constant_bytes,
-            multiply_adds: cost::multiply_adds(graph, node),
+            multiply_adds: self.costs.multiply_adds(node),
             partition: self.partitions.get(&node).copied(),
             left_out: self.reasons.get(&node).cloned(),
             sqnr: self

@@ -103,7 +103,7 @@ function showTable(order, count) {
   const sorted = [...view.operators].sort((a, b) => (order ? sizeOf(order, b) - sizeOf(order, a) : 0));
   view.rows = new Map(
     sorted.slice(0, count).map((box) => {
-      const cells = [box.step, clipped(box.name, 26), box.operator, ...MEASURES.map((measure) => shown(measure, box))];
+      const cells = [box.step, clipped(box.name, 20), box.operator, ...MEASURES.map((measure) => shown(measure, box))];
       const attributes = { title: box.name, onclick: () => choose(box) };
       return [box, html("tr", attributes, cells.map((cell) => html("td", {}, [cell])))];
     }),
