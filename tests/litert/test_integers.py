@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from conftest import KERNELS, ROOT
 from float_graph import RELU, RELU6, Graph, write
@@ -17,7 +18,9 @@ FASHION = ROOT / "examples/fashion"
 
 def answers(path, samples, resolver=KERNELS["with XNNPACK"], key="serving_default"):
     """The first output for each sample, as real numbers whatever the types at the edges."""
-    runner = Interpreter(str(path), experimental_op_resolver_type=resolver).get_signature_runner(key)
+    runner = Interpreter(str(path), experimental_op_resolver_type=resolver).get_signature_runner(
+        key
+    )
     ports, (name, output) = runner.get_input_details(), min(runner.get_output_details().items())
 
     def stored(values, port):
@@ -57,7 +60,9 @@ def quantize(litesmith, tmp_path):
         np.savez(tmp_path / "samples.npz", **{name: both[0] for name, both in halves.items()})
         flags = flags if "--quantize" in flags else ("--quantize", "int8", *flags)
         data = ["--calibration", tmp_path / "samples.npz"]
-        summary = json.loads(litesmith("convert", source, "-o", path, "--json", *data, *flags).stdout)
+        summary = json.loads(
+            litesmith("convert", source, "-o", path, "--json", *data, *flags).stdout
+        )
         unseen = {name: both[1] for name, both in halves.items()}
         found = [answers(path, unseen, resolver) for resolver in KERNELS.values()]
         file = File(path, "\n".join(summary["notices"]))
@@ -110,7 +115,9 @@ def test_pruned_weights_stay_zero(quantize):
     graph.outputs["y"] = graph.convolution(graph.input("x", 1, 8, 8, 8), weights)
     file = quantize(graph, images(), "--quantize", "int16x8").file
     stored = Interpreter(str(file.path))
-    [index] = (t["index"] for t in stored.get_tensor_details() if tuple(t["shape"]) == weights.shape)
+    [index] = (
+        t["index"] for t in stored.get_tensor_details() if tuple(t["shape"]) == weights.shape
+    )
     assert not stored.get_tensor(index)[weights == 0].any()
 
 
@@ -133,10 +140,14 @@ def detector():
 def test_a_detector_keeps_its_scores(quantize, tmp_path):
     result = quantize(*detector())
     assert result.decibels(first=4) > 20
-    assert result.file.types("FULLY_CONNECTED") == ["INT8"] * len(result.file.types("FULLY_CONNECTED"))
+    assert result.file.types("FULLY_CONNECTED") == ["INT8"] * len(
+        result.file.types("FULLY_CONNECTED")
+    )
     assert "CONCATENATION stays in float" in result.file.notices
     [fidelity], seen = result.summary["fidelity"], {"x": detector()[1]["x"][:16]}
-    found, expected = (answers(path, seen) for path in (result.file.path, tmp_path / "float.tflite"))
+    found, expected = (
+        answers(path, seen) for path in (result.file.path, tmp_path / "float.tflite")
+    )
     scores = decibels(found[..., 4:], expected[..., 4:])
     assert fidelity["parts_sqnr_db"][1] == pytest.approx(scores, abs=1.5)
 
@@ -202,6 +213,18 @@ def test_dead_channels_keep_their_bias_and_dead_layers_load(quantize, mode, effo
     assert all(abs(found[:, :3] - 5).max() < 0.2 for found in result.found)
 
 
+def test_int16_pixels_are_shuffled_without_floats(quantize):
+    graph, options = Graph(), schema.DepthToSpaceOptionsT()
+    options.blockSize = 2
+    phases = graph.convolution(graph.input("x", 1, 8, 8, 8), normal(12, 1, 1, 8))
+    graph.outputs["y"] = graph.apply(
+        "DEPTH_TO_SPACE", phases, shape=(1, 16, 16, 3), options=options
+    )
+    result = quantize(graph, images(16), "--quantize", "int16x8")
+    assert result.file.types("TRANSPOSE") == ["INT16"]
+    assert result.decibels() > 40
+
+
 def test_a_long_sum_does_not_overflow(quantize):
     graph, depth = Graph(), 100_000
     graph.outputs["y"] = graph.dense(graph.input("x", 1, depth), np.ones((2, depth), np.float32))
@@ -210,13 +233,22 @@ def test_a_long_sum_does_not_overflow(quantize):
 
 
 @pytest.mark.parametrize(
-    ("mode", "edge"), [("int8", "int8"), ("int8", "uint8"), ("int8", "int16"), ("int16x8", "int16"), ("int16x8", "uint8")]
+    ("mode", "edge"),
+    [
+        ("int8", "int8"),
+        ("int8", "uint8"),
+        ("int8", "int16"),
+        ("int16x8", "int16"),
+        ("int16x8", "uint8"),
+    ],
 )
 def test_inputs_and_outputs_can_be_integers(quantize, mode, edge):
     flags = ["--quantize", mode, "--input-type", edge, "--output-type", edge]
     result = quantize(network(), images(), *flags)
     [signature] = result.summary["signatures"]
-    assert [port["element_type"] for port in signature["inputs"] + signature["outputs"]] == [edge] * 2
+    assert [port["element_type"] for port in signature["inputs"] + signature["outputs"]] == [
+        edge
+    ] * 2
     assert result.decibels() > 28
     if mode.startswith(edge):
         assert set(result.summary["operators"]) == {"CONV_2D"}
@@ -303,7 +335,9 @@ def float_fixtures():
 
 @pytest.mark.parametrize("mode", ["int8", "int16x8"])
 @pytest.mark.parametrize(("family", "case", "call"), list(float_fixtures()))
-def test_litert_runs_each_fixture_as_faithfully_as_stated(litesmith, tmp_path, family, case, call, mode):
+def test_litert_runs_each_fixture_as_faithfully_as_stated(
+    litesmith, tmp_path, family, case, call, mode
+):
     path, data = tmp_path / "model.tflite", tmp_path / "samples.npz"
     np.savez(data, **{name: values[None] for name, values in call.inputs.items()})
     flags = [*case.flags(), "--quantize", mode, "--calibration", data, "--no-verify", "--json"]

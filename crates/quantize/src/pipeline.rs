@@ -120,7 +120,7 @@ fn prepare(entry: &mut Entry, plan: &mut Plan, request: &Request, target: &Targe
     let graph = &mut entry.graph;
     plan.has_data |= !plan.spreads.is_empty() || !plan.grids.is_empty();
     integer::adopt_boundaries(graph, plan)?;
-    integer::respell(graph, plan, target);
+    integer::respell(graph, plan, target)?;
     integer::limit_masks(graph, plan);
     integer::settle(graph, plan, target);
     Ok(())
@@ -159,7 +159,11 @@ fn tune<'a>(
         )?;
         *draft = tuner.improve(draft)?.draft;
     }
-    Reference::new(float, budget.take(samples, Spending::STATEMENT), runner)
+    let spending = match request.effort {
+        Effort::Fast => Spending::QUICK_STATEMENT,
+        Effort::Best => Spending::STATEMENT,
+    };
+    Reference::new(float, budget.take(samples, spending), runner)
 }
 
 /// A fidelity can be promised only where it can be measured.

@@ -112,15 +112,16 @@ fn keep_feeders(
 fn keep_steep(graph: &Graph, plan: &Plan, nodes: &[Node], found: &mut FxHashMap<Node, Reason>) {
     let mut pending = Vec::new();
     for &node in nodes {
-        let operand = match graph.op(node) {
-            Op::Unary(Unary::Log(_) | Unary::Rsqrt(_)) => graph.operands(node)[0],
-            Op::Binary(Binary::Div(_)) => graph.operands(node)[1],
+        // A divisor needs a margin, since one that rounds to 0 gives an infinity.
+        let (operand, widest_ratio) = match graph.op(node) {
+            Op::Unary(Unary::Log(_) | Unary::Rsqrt(_)) => (graph.operands(node)[0], 255.0),
+            Op::Binary(Binary::Div(_)) => (graph.operands(node)[1], 32.0),
             _ => continue,
         };
         // The kernels for int16 interpolate in a table with as many entries as int8 has levels.
         let is_coarse = |value| {
             plan.range(graph, value)
-                .is_some_and(|range| range.min.max(-range.max) < range.magnitude() / 128.0)
+                .is_some_and(|range| range.min.max(-range.max) < range.magnitude() / widest_ratio)
         };
         if graph.dtype(operand) == DType::F32 && is_coarse(operand) {
             found.entry(node).or_insert(Reason::Steep);

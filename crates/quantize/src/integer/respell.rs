@@ -1,14 +1,18 @@
 //! Other spellings of float operators, which have integer kernels or better ones.
 
-use litesmith_ir::ops::{Activation, Add, AddN, AveragePool2d, Mean, Mul, Neg, Padding, Square};
-use litesmith_ir::{Graph, Node, Op, Value};
+use litesmith_engine::fold;
+use litesmith_ir::ops::{
+    Activation, Add, AddN, AveragePool2d, DepthToSpace, Mean, Mul, Neg, Padding, Square,
+};
+use litesmith_ir::{Builder, Dim, Graph, Node, Op, Value};
 use litesmith_optimize::target::{Element, Target};
 use litesmith_tensor::{DType, Tensor};
 
-use crate::Plan;
+use super::float_results;
+use crate::{Plan, Result};
 
-/// Respells operators that are to compute in integers. Each keeps its handle and its result.
-pub(crate) fn respell(graph: &mut Graph, plan: &Plan, target: &Target) {
+/// Respells operators that are to compute in integers.
+pub(crate) fn respell(graph: &mut Graph, plan: &mut Plan, target: &Target) -> Result<()> {
     for node in graph.walk(graph.body()) {
         let is_float = graph
             .results(node)
@@ -17,13 +21,52 @@ pub(crate) fn respell(graph: &mut Graph, plan: &Plan, target: &Target) {
         let Some(dtype) = plan.integers(node).filter(|_| is_float) else {
             continue;
         };
-        if let Some((op, operands)) = spelling(graph, plan, node)
+        if dtype == DType::I16 && graph.op(node).is::<DepthToSpace>() {
+            shuffle_pixels(graph, plan, node)?;
+        } else if let Some((op, operands)) = spelling(graph, plan, node)
             && target.takes(&op, Element::quantized(dtype), None)
         {
             graph.set_op(node, op);
             graph.set_operands(node, &operands);
         }
     }
+    Ok(())
+}
+
+/// DEPTH_TO_SPACE, which enlarges images for transposed convolutions, has no kernel for int16.
+fn shuffle_pixels(graph: &mut Graph, plan: &mut Plan, node: Node) -> Result<()> {
+    let (input, result) = (graph.operands(node)[0], graph.results(node)[0]);
+    let block = Dim::new(
+        graph
+            .get::<DepthToSpace>(node)
+            .map_or(1, |op| op.block_size.into()),
+    );
+    let (first_new, b) = (graph.node_bound(), Builder::before(graph, node, fold));
+    let [images, height, width, channels] = b.dims(input)?;
+    let rows = [
+        images * height,
+        width,
+        block.clone(),
+        channels.floor_div(&block),
+    ];
+    let shuffled = b.transpose(b.reshape(input, &rows)?, &[0, 2, 1, 3])?;
+    let shuffled = b.reshape(shuffled, &b.shape(result))?;
+    let (choice, range) = (plan.choice(node), plan.range(graph, result));
+    let added = std::iter::successors(graph.previous(node), |&node| graph.previous(node));
+    for added in added.take_while(|added| added.index() >= first_new) {
+        plan.choices.insert(added, choice);
+        plan.spreads
+            .extend(float_results(graph, added).filter_map(|value| Some((value, range?.into()))));
+    }
+    plan.grids.extend(
+        plan.grids
+            .get(&result)
+            .copied()
+            .map(|grid| (shuffled, grid)),
+    );
+    graph.replace(result, shuffled);
+    graph.erase(node);
+    Ok(())
 }
 
 fn spelling(graph: &mut Graph, plan: &Plan, node: Node) -> Option<(Op, [Value; 2])> {

@@ -2,6 +2,8 @@
 
 mod elementwise;
 mod moves;
+#[cfg(test)]
+mod tests;
 mod windows;
 
 use std::borrow::Cow;

@@ -30,6 +30,9 @@ impl Spending {
     /// Stating the fidelity of the result.
     pub const STATEMENT: Self = Self::new(6e9, 8);
 
+    /// The same, where little else is done.
+    pub const QUICK_STATEMENT: Self = Self::new(1.5e9, 8);
+
     const fn new(work: f64, fewest: usize) -> Self {
         Self { work, fewest }
     }
