@@ -84,7 +84,7 @@ pub(super) const LAST_RESORT: &[Rule] = &[Rule {
     name: "dequantize-operator",
     rewrite: dequantize_operator,
     #[cfg(test)]
-    matches: &[|e| e.op(Dequantize, [e.neg(quantized(e, e.input(&[9]))?)?])],
+    matches: &[|e| e.op(Dequantize, [e.sin(quantized(e, e.input(&[9]))?)?])],
     #[cfg(test)]
     leaves: &[|e| e.op(Dequantize, [e.relu(quantized(e, e.input(&[9]))?)?])],
 }];
