@@ -1,5 +1,6 @@
 //! The commands, for the bindings to call. A flag that is added reaches Python and C this way.
 
+use std::any::Any;
 use std::ffi::OsString;
 
 use clap::error::{ContextKind, ErrorKind};
@@ -115,4 +116,12 @@ pub fn flags() -> Vec<(String, Vec<String>)> {
     let commands = program.get_subcommands().filter(|c| c.get_name() != "help");
     let flags = |command: &clap::Command| command.get_arguments().map(describe).collect();
     (commands.map(|command| (command.get_name().to_owned(), flags(command)))).collect()
+}
+
+/// What a panic that a binding has caught says.
+pub fn cause_of(panic: &(dyn Any + Send)) -> &str {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    formatted
+        .or(panic.downcast_ref().copied())
+        .unwrap_or_default()
 }

@@ -20,7 +20,7 @@ use crate::commands::{
     bench, calibrate, completions, convert, inspect, ops, report, run, tflite_convert, verify,
     write_error,
 };
-pub use crate::embedded::{Host, Refusal, Reply, call, flags, load};
+pub use crate::embedded::{Host, Refusal, Reply, call, cause_of, flags, load};
 use crate::page::{Page, Report, render};
 
 /// Converts TensorFlow models to optimized .tflite files for LiteRT.

@@ -213,13 +213,10 @@ mod tests {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/target.schema.json");
         let schema = schemars::schema_for!(TargetFile);
         let current = serde_json::to_string_pretty(&schema).unwrap() + "\n";
-        if std::env::var_os("UPDATE_SCHEMA").is_some() {
+        if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
             std::fs::write(path, &current).unwrap();
         }
         let is_current = std::fs::read_to_string(path).unwrap() == current;
-        assert!(
-            is_current,
-            "run: UPDATE_SCHEMA=1 cargo test -p litesmith-deploy"
-        );
+        assert!(is_current, "run .ci/snapshots");
     }
 }

@@ -77,7 +77,7 @@ fn temporary_beside(target: &Path) -> io::Result<NamedTempFile> {
         .make_in(folder_of(target), open)
 }
 
-/// Refuses a destination that is one of `sources`, by whatever path.
+/// Refuses a destination that is one of `sources`, by whatever path, or whose folder is missing.
 ///
 /// [`convert`](crate::convert()) checks this itself.
 pub fn check_distinct(
@@ -97,7 +97,9 @@ pub fn check_distinct(
         fs::canonicalize(path).ok().or_else(unborn)
     };
     let Some(target) = resolved(destination) else {
-        return Ok(());
+        // This would otherwise show only when the work is done.
+        let folder = fs::metadata(folder_of(destination)).map(drop);
+        return folder.map_err(|error| Error::io("write", destination, error));
     };
     let mut sources = sources
         .into_iter()

@@ -37,6 +37,7 @@ pub struct Stored {
 pub fn run(arguments: Arguments, host: Host) -> Result<Stored> {
     let options = arguments.samples.add_to(arguments.selection.options());
     let model = &arguments.selection.model;
+    litesmith::check_distinct(&arguments.destination, [model])?;
     let calibrated = host.work(options, |options| litesmith::calibrate(model, options))?;
     litesmith::check_distinct(&arguments.destination, &calibrated.files)?;
     let statistics = match arguments.no_samples {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use image::imageops::FilterType;
 use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult};
-use litesmith_tensor::{DType, Tensor, limits};
+use litesmith_tensor::{Tensor, limits};
 
 use super::Normalization;
 use crate::error::{Error, ErrorKind, Result, quoted};
@@ -73,7 +73,10 @@ impl Frame {
         if !(1..=limits::TABLE * 4).contains(&area.saturating_mul(batch.unwrap_or(1))) {
             return Err(no_picture(port));
         }
-        if normalization.is_none() && port.element_type.0 != DType::U8 {
+        // An input of integers takes the pixels themselves.
+        let takes_floats = port.element_type.0.is_float();
+        let normalization = normalization.filter(|_| takes_floats);
+        if normalization.is_none() && takes_floats {
             let message = format!(
                 "input {} is {}, and nothing says how pixels become its values",
                 quoted(&port.name),

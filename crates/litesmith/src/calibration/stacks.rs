@@ -111,6 +111,15 @@ impl Deck {
                 missing.map(|(port, _)| format!("{}, and no array has that name", stated(port)));
             let strays = (!unused.is_empty())
                 .then(|| format!("no input is named {}", abridged(unused.iter().map(quoted))));
+            let is_unnamed = !names.is_empty() && names.iter().all(|name| name.starts_with("arr_"));
+            let strays = match is_unnamed {
+                true => Some(format!(
+                    "arrays with no names go to the inputs in order, but their count is {} and that of the inputs {}",
+                    names.len(),
+                    ports.len()
+                )),
+                false => strays,
+            };
             let keywords = abridged(ports.iter().map(|port| format!("{}=…", port.name)));
             let help =
                 format!("name the arrays after the inputs, as in numpy.savez(path, {keywords})");

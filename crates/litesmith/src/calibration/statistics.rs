@@ -194,6 +194,17 @@ pub(crate) fn observe(model: &mut Model, options: &Options) -> Result<Vec<Observ
         });
         statistics.merge(&called?).map_err(quantization::explain)?;
     }
+    let unseen = model
+        .entries
+        .iter()
+        .filter(|entry| !statistics.covers(entry));
+    notices.extend(unseen.map(|entry| Notice {
+        message: format!(
+            "signature {0:?} has no calibration data; give it some with --calibration {0:?}=DATA",
+            entry.name
+        ),
+        location: Location::default(),
+    }));
     let observed = statistics.observed(model, &options.quantization, &mut notices);
     model.notices.extend(notices);
     observed.map_err(quantization::explain)

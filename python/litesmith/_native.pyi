@@ -1,0 +1,23 @@
+"""The types of the compiled module, crates/python."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from ._arrays import Parts
+
+VERSION: str
+
+def main(words: Sequence[str]) -> int: ...
+def flags() -> list[tuple[str, list[str]]]: ...
+def call(
+    words: Sequence[str],
+    stacks: Sequence[tuple[str | None, list[Parts]]],
+    streams: Sequence[tuple[str | None, Iterator[tuple[str | None, list[Parts], bool]]]],
+    progress: Callable[[str, int, int | None], object] | None,
+) -> tuple[str, str]: ...
+def merge(first: bytes, others: Sequence[bytes]) -> tuple[bytes, str]: ...
+
+class Runner:
+    signatures: str
+    def __init__(self, words: Sequence[str]) -> None: ...
+    def run(self, signature: str | None, inputs: list[Parts]) -> list[Parts]: ...
+    def reset(self) -> None: ...
