@@ -7,7 +7,7 @@ use litesmith::Options;
 
 #[derive(Args)]
 pub struct Selection {
-    /// A SavedModel folder, a frozen GraphDef (binary or text) or a .tflite file
+    /// A SavedModel folder, a .keras or .h5 file, a frozen GraphDef (binary or text) or a .tflite file
     pub model: PathBuf,
     /// A signature to take; all serving signatures by default
     #[arg(long = "signature", value_name = "KEY")]

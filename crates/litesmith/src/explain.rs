@@ -52,7 +52,7 @@ pub(crate) fn keras(error: litesmith_keras::Error, source: &Source) -> Error {
     use litesmith_keras::Error::*;
     let path = source.keras_path();
     let export = format!(
-        "export a SavedModel where that code is at hand, and convert that: keras.models.load_model({:?}, compile=False, safe_mode=False).export(\"saved_model\")",
+        "export a SavedModel where the model loads, and convert that: keras.models.load_model({:?}, compile=False, safe_mode=False).export(\"saved_model\")",
         path.to_string_lossy()
     );
     let is = |what: &str| Error::new(ErrorKind::Format, format!("{} is {what}", quoted(path)));
@@ -68,8 +68,8 @@ pub(crate) fn keras(error: litesmith_keras::Error, source: &Source) -> Error {
         }
         Lower(litesmith_lower::Error::Nodes(problems)) if !problems.unsupported.is_empty() => {
             let heading = match problems.unsupported.len() {
-                1 => "the model has a layer that only its Python code can compute".to_owned(),
-                count => format!("the model has {count} kinds of layer that only their Python code can compute"),
+                1 => "the model has a layer that litesmith cannot compute without its Python code".to_owned(),
+                count => format!("the model has {count} kinds of layer that litesmith cannot compute without their Python code"),
             };
             let places = problems.to_string();
             let places = places.split_once('\n').unwrap_or_default().1;

@@ -4,6 +4,7 @@ mod calibrating;
 mod converting;
 mod dumping;
 mod inspecting;
+mod keras;
 mod manual;
 mod migrating;
 mod recognizing;

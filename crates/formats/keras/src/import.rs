@@ -6,7 +6,7 @@ use litesmith_tensorflow::Flaw;
 use rustc_hash::FxHashMap;
 
 use crate::error::{Result, invalid};
-use crate::lower::{self, part};
+use crate::lower::{self, part, text};
 use crate::model::{Call, Family, INPUT_LAYER, Layer, Source, Wiring};
 use crate::version::Version;
 
@@ -121,7 +121,7 @@ impl Importer {
         let is_overridden = (Version::KERAS_3..Version::TRAINING_IS_KEPT).contains(&self.version);
         for (name, value) in &call.arguments {
             let value = match (&**name, value) {
-                ("name", _) | ("mask", Attribute::Null) => continue,
+                ("name", _) | ("mask" | "constants", Attribute::Null) => continue,
                 ("training", Attribute::Null | Attribute::Bool(false) | Attribute::Int(0)) => {
                     continue;
                 }
@@ -130,6 +130,10 @@ impl Importer {
                 _ => value.clone(),
             };
             let name = lower::parameter_name(node, name);
+            // A deprecated spelling of a parameter is `None` beside the current one.
+            if value == Attribute::Null && node.attribute(name).is_some() {
+                continue;
+            }
             node.attributes.retain(|(known, _)| known != name);
             node.attributes.push((name.into(), value));
         }
@@ -146,19 +150,23 @@ impl Importer {
             ..Node::default()
         };
         let path = format!("{scope}{}/", layer.name);
-        let mut add = |name: &str, value| node.attributes.push((name.into(), value));
-        let text = |text: &str| Attribute::Text(text.to_owned().into());
         if let Some(mode) = &layer.policy.quantization {
-            add(
-                lower::QUANTIZATION,
-                match &**mode {
-                    "int8" if lower::QUANTIZABLE.contains(&&*layer.class) => Attribute::Bool(true),
-                    _ => Attribute::Unreadable(format!(
-                        "Keras's {mode:?} quantization is not supported"
-                    )),
-                },
-            );
+            node.attributes
+                .push((lower::QUANTIZATION.into(), Attribute::Bool(true)));
+            if mode != "int8" || !lower::QUANTIZABLE.contains(&&*layer.class) {
+                // The weights do not fit either, and this is why.
+                let reason = format!("Keras's {mode:?} quantization is not supported");
+                for (_, value) in node
+                    .attributes
+                    .iter_mut()
+                    .rev()
+                    .take(layer.weights.len() + 1)
+                {
+                    *value = Attribute::Unreadable(reason.clone());
+                }
+            }
         }
+        let mut add = |name: &str, value| node.attributes.push((name.into(), value));
         if layer.flag("stateful", false) {
             add(
                 lower::STATE_NAME,
@@ -205,6 +213,7 @@ impl Importer {
 
 /// The type that Keras gives a result if it is a float. An operation keeps that of its operand.
 fn result_type(model: &Layer, mut source: Source) -> Option<DType> {
+    let is_double = |(_, value): &(String, Attribute)| matches!(value, Attribute::Tensor(array) if array.dtype() == DType::F64);
     let wiring = model.wiring.as_ref()?;
     loop {
         let call = &wiring.calls[source.call];
@@ -217,6 +226,7 @@ fn result_type(model: &Layer, mut source: Source) -> Option<DType> {
             || layer.setting("dtype").is_string() && !layer.settings.contains_key("function");
         match layer.family {
             Family::Operation if is_typed => return None,
+            Family::Operation if call.arguments.iter().any(is_double) => return Some(DType::F64),
             Family::Operation => source = *call.sources.first()?,
             _ => return layer.policy.dtype.filter(|dtype| dtype.is_float()),
         }

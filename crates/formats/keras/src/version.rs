@@ -13,6 +13,8 @@ impl Version {
     pub const ATTENTION_TAKES_MASKS: Self = Self::new(3, 8);
     /// `RandomCrop` no longer resizes at inference.
     pub const RANDOM_CROP_IS_IDLE: Self = Self::new(3, 8);
+    /// `Resizing` rounds integer pixels back to their type.
+    pub const RESIZING_KEEPS_INTEGERS: Self = Self::new(3, 6);
     /// What `Softmax` masks is 0 even where it masks everything.
     pub const SOFTMAX_ZEROES: Self = Self::new(3, 10);
     /// What `Attention` masks is 0 even where it masks everything.

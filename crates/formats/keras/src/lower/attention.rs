@@ -67,8 +67,8 @@ pub(super) fn attend(
         && theirs > 0
     {
         (key, value) = (
-            repeat(b, key, rank - 2, own / theirs)?,
-            repeat(b, value, rank - 2, own / theirs)?,
+            repeat(b, key, rank - 2, &(own / theirs).into())?,
+            repeat(b, value, rank - 2, &(own / theirs).into())?,
         );
     }
     let letter = |axis: &usize| char::from(b'a' + *axis as u8);

@@ -157,7 +157,14 @@ pub(super) fn resize_to(cx: &Context, images: Value, size: [usize; 2]) -> Result
 }
 
 fn resize_layer(cx: &Context) -> Result<Value> {
-    resize_to(cx, real_input(cx)?, target(cx)?)
+    let images = input(cx)?;
+    let resized = resize_to(cx, real(cx, images)?, target(cx)?)?;
+    match cx.dtype(images) {
+        dtype if dtype.is_integer() && version(cx) >= Version::RESIZING_KEEPS_INTEGERS => {
+            saturated(cx, cx.round(resized)?, dtype)
+        }
+        _ => Ok(resized),
+    }
 }
 
 /// An image that is too small is enlarged instead.

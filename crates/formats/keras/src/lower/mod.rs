@@ -28,6 +28,7 @@ use litesmith_lower::{Lowering, Table};
 
 pub(crate) use self::operations::{OPERATOR_LAYERS, is_operation, name_function, parameter_name};
 pub use self::operations::{functions, operations};
+pub(crate) use self::settings::text;
 use crate::model::Family;
 
 const FAMILIES: &[&[Lowering]] = &[
@@ -50,7 +51,14 @@ const FAMILIES: &[&[Lowering]] = &[
 ];
 
 /// Settings of any layer that only declare its input, seed its training, or say how Python runs it.
-const HARMLESS: &[&str] = &["batch_shape", "input_shape", "seed", "autocast", "dynamic"];
+const HARMLESS: &[&str] = &[
+    "batch_shape",
+    "input_shape",
+    "seed",
+    "rng_type",
+    "autocast",
+    "dynamic",
+];
 
 /// The operators that the importer adds.
 pub(crate) const INTERNAL_DOMAIN: &str = "litesmith";

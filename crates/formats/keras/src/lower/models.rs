@@ -58,17 +58,16 @@ fn conform(cx: &Context) -> Result<Vec<Item>> {
 
 fn call_model(cx: &Context) -> Result<Vec<Item>> {
     let (body, keys): (FunctionId, Vec<String>) = (cx.attribute("body")?, cx.attribute("keys")?);
-    let given = first_argument(cx)?;
-    let named = keys.iter().map(|key| entry(&given, key));
-    match named.clone().all(|value| *value != Attribute::Null) {
-        true => cx.call(
-            body,
-            &named
-                .map(|value| item(cx, value))
-                .collect::<Result<Vec<_>>>()?,
-        ),
-        false => cx.call(body, &inputs(cx)?),
-    }
+    let inputs = inputs(cx)?;
+    let by_key = |key: &String| match first_argument(cx).ok()? {
+        Attribute::Map(entries) if entries.len() == inputs.len() => {
+            let position = entries.iter().position(|(known, _)| known == key)?;
+            Some(inputs[position].clone())
+        }
+        _ => None,
+    };
+    let named: Option<Vec<_>> = keys.iter().map(by_key).collect();
+    cx.call(body, &named.unwrap_or(inputs))
 }
 
 /// Calls the wrapped layer with this call's arguments.

@@ -18,6 +18,12 @@ pub fn argument(cx: &Context, position: usize, name: &str) -> Result<Attribute> 
     found.ok_or_else(|| fault!("the argument {name:?} is missing"))
 }
 
+/// All the arguments that are given by position.
+pub fn positional(cx: &Context) -> Result<Vec<Attribute>> {
+    let given = (0..).map_while(|position: usize| cx.optional(&position.to_string()).transpose());
+    given.collect()
+}
+
 /// The first argument, whatever the layer or operation calls it.
 pub fn first_argument(cx: &Context) -> Result<Attribute> {
     for name in [
@@ -241,4 +247,28 @@ pub fn promoted(cx: &Context, values: &[&Attribute]) -> Result<Vec<Value>> {
 /// A mask with axes added at its end, so that it broadcasts over `value`.
 pub fn spread_mask(b: &Builder, mask: Value, value: Value) -> Result<Value> {
     b.append_axes(truth(b, mask)?, b.rank(value).saturating_sub(b.rank(mask)))
+}
+
+/// Converts to a type, and gives what lies beyond its range the nearest value within it.
+pub fn saturated(b: &Builder, x: Value, to: DType) -> Result<Value> {
+    let from = b.dtype(x);
+    let range = |dtype: DType| match dtype {
+        DType::Bool => (0.0, 1.0),
+        DType::F16 => (-65504.0, 65504.0),
+        _ if dtype.is_float() => (f32::MIN.into(), f32::MAX.into()),
+        _ => {
+            let end = 2_f64.powi(dtype.bits() as i32 - i32::from(dtype.is_signed()));
+            let below = if from.is_float() {
+                f64::from((end as f32).next_down())
+            } else {
+                end
+            };
+            (
+                if dtype.is_signed() { -end } else { 0.0 },
+                below.min(end - 1.0),
+            )
+        }
+    };
+    let (own, wanted) = (range(from), range(to));
+    b.cast(b.clamp(x, own.0.max(wanted.0), own.1.min(wanted.1))?, to)
 }

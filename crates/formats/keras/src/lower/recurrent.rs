@@ -30,15 +30,30 @@ pub(super) fn passed_mask(cx: &Context, mask: Option<Value>) -> Option<Value> {
     mask.filter(|_| version(cx) < Version::SEQUENCES_DROP_MASKS)
 }
 
-/// The sequence, and the initial states, which Keras 2 lists after it.
-fn arguments(cx: &Context) -> Result<(Item, Vec<Item>)> {
-    let mut states = inputs(cx)?;
-    ensure!(!states.is_empty(), "it is called on nothing");
-    let sequence = states.remove(0);
+/// What a recurrent layer is called on.
+struct Arguments {
+    sequence: Item,
+    /// The initial states, which Keras 2 lists after the sequence.
+    given: Vec<Item>,
+    /// The mask that the steps heed.
+    mask: Option<Value>,
+}
+
+fn arguments(cx: &Context) -> Result<Arguments> {
+    let mut given = inputs(cx)?;
+    ensure!(!given.is_empty(), "it is called on nothing");
+    let sequence = given.remove(0);
     if let Some(named) = optional_argument(cx, 1, INITIAL_STATE)? {
-        states = items(cx, &named)?;
+        given = items(cx, &named)?;
     }
-    Ok((sequence, states))
+    // Keras 3 hands a layer its input's mask only if that is the call's one tensor.
+    let is_heeded = is_keras_2(cx) || given.is_empty() || cx.node().attribute("mask").is_some();
+    let mask = sequence.mask().filter(|_| is_heeded);
+    Ok(Arguments {
+        sequence,
+        given,
+        mask,
+    })
 }
 
 /// A sequence with time as its first axis, in the order in which the cell sees it.
@@ -134,7 +149,14 @@ impl Steps<'_> {
 }
 
 fn recur(cx: &Context) -> Result<Vec<Item>> {
-    let ((sequence, given), cell) = (arguments(cx)?, Part::of(cx, "cell")?);
+    let (
+        Arguments {
+            sequence,
+            given,
+            mask,
+        },
+        cell,
+    ) = (arguments(cx)?, Part::of(cx, "cell")?);
     let (lists, is_unrolled) = (
         flag(cx, "return_sequences", false)?,
         flag(cx, "unroll", false)?,
@@ -151,10 +173,7 @@ fn recur(cx: &Context) -> Result<Vec<Item>> {
     let steps = Steps {
         cell: &cell,
         inputs: ordered(real(cx, cx.tensor(&sequence)?)?)?,
-        mask: sequence
-            .mask()
-            .map(|mask| ordered(truth(cx, mask)?))
-            .transpose()?,
+        mask: mask.map(|mask| ordered(truth(cx, mask)?)).transpose()?,
     };
 
     // A step from nothing, which is never used, shows the shapes of the output and the states.
@@ -269,7 +288,15 @@ enum Merge {
 }
 
 fn both_ways(cx: &Context) -> Result<Vec<Item>> {
-    let (sequence, given) = arguments(cx)?;
+    let Arguments {
+        sequence,
+        given,
+        mask,
+    } = arguments(cx)?;
+    let (value, heeded) = (
+        [cx.tensor(&sequence)?.into()],
+        Vec::from_iter(mask.map(Item::from)),
+    );
     let layers = [
         Part::of(cx, "forward_layer")?,
         Part::of(cx, "backward_layer")?,
@@ -280,7 +307,8 @@ fn both_ways(cx: &Context) -> Result<Vec<Item>> {
         let results = layer.call(
             cx,
             &[
-                ("0", std::slice::from_ref(&sequence)),
+                ("0", &value[..]),
+                ("mask", &heeded),
                 (INITIAL_STATE, initial),
             ],
         )?;

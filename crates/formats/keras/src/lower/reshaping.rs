@@ -11,7 +11,12 @@ pub(super) const LOWERINGS: &[Lowering] = &[
         cx.op(ops::Transpose, [input(cx)?, cx.axes(&order)])
     }),
     Lowering::single("RepeatVector", |cx| {
-        repeat(cx, cx.expand_dims(input(cx)?, &[1])?, 1, cx.attribute("n")?)
+        repeat(
+            cx,
+            cx.expand_dims(input(cx)?, &[1])?,
+            1,
+            &cx.attribute::<usize>("n")?.into(),
+        )
     }),
     Lowering::single("ZeroPadding1D", pad),
     Lowering::single("ZeroPadding2D", pad),
@@ -101,18 +106,21 @@ fn crop(cx: &Context) -> Result<Value> {
 }
 
 /// Repeats each element along an axis.
-pub(super) fn repeat(b: &Builder, x: Value, axis: usize, times: usize) -> Result<Value> {
+pub(super) fn repeat(b: &Builder, x: Value, axis: usize, times: &Dim) -> Result<Value> {
     let (size, mut dims) = (b.dim(x, axis)?, b.shape(x).to_vec());
-    if times == 1 {
+    if *times == 1 {
         return Ok(x);
     }
-    let mut multiples = vec![1; dims.len() + 1];
-    multiples[axis + 1] = times;
+    let mut multiples = vec![Dim::new(1); dims.len() + 1];
+    multiples[axis + 1] = times.clone();
     let tiled = b.op(
         ops::Tile,
-        [b.expand_dims(x, &[axis + 1])?, b.axes(&multiples)],
+        [
+            b.expand_dims(x, &[axis + 1])?,
+            b.dims_value(&multiples, &[x])?,
+        ],
     )?;
-    dims[axis] = size * times as i64;
+    dims[axis] = &size * times;
     b.reshape(tiled, &dims)
 }
 
@@ -122,7 +130,7 @@ fn repeat_in_space(cx: &Context) -> Result<Value> {
     let factors = sizes(cx, "size", axes.len())?;
     axes.into_iter()
         .zip(factors)
-        .try_fold(x, |x, (axis, times)| repeat(cx, x, axis, times))
+        .try_fold(x, |x, (axis, times)| repeat(cx, x, axis, &times.into()))
 }
 
 fn upsample_image(cx: &Context) -> Result<Value> {

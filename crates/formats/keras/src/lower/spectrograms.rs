@@ -89,6 +89,40 @@ pub(super) fn short_time(cx: &Context, mut x: Value) -> Result<Complex> {
     Complex::of(cx, real_transform(cx, framed, &[size.into()])?)
 }
 
+/// `tf.signal.stft`, whose frames are not centred, and are padded after the window is applied.
+pub(super) fn tensorflow_short_time(cx: &Context) -> Result<Value> {
+    let (mut x, length, stride): (_, usize, usize) = (
+        real_input(cx)?,
+        cx.attribute("frame_length")?,
+        cx.attribute("frame_step")?,
+    );
+    ensure!(
+        (1..=limits::TABLE).contains(&length) && stride > 0,
+        "its lengths are out of range"
+    );
+    if flag(cx, "pad_end", false)? {
+        let (leading, [samples]) = cx.split_dims(x)?;
+        let needed = (samples.ceil_div(stride as i64) - 1) * stride as i64 + length as i64;
+        x = cx.pad_axis(
+            x,
+            leading.len(),
+            (Dim::new(0), (needed - samples).maximum(&Dim::new(0))),
+            0.0,
+        )?;
+    }
+    let mut framed = frames(cx, x, length, stride)?;
+    if cx.optional("window_fn")? != Some(Attribute::Null) {
+        let middle = choice(
+            cx,
+            "window_fn",
+            &[("hann_window", 0.5), ("hamming_window", 0.54)],
+        )?;
+        framed = cx.mul(framed, raised_cosine(cx, length, middle)?)?;
+    }
+    let size = setting(cx, "fft_length")?.unwrap_or(length.next_power_of_two());
+    real_transform(cx, framed, &[size.into()])
+}
+
 /// TensorFlow's periodic window, which is periodic only at an even length.
 fn raised_cosine(b: &Builder, length: usize, middle: f64) -> Result<Value> {
     let period = (length - length % 2) as f64;

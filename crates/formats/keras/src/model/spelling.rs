@@ -11,6 +11,7 @@ const RENAMED: &[(&str, &str)] = &[
     ("BatchNormalizationV1", "BatchNormalization"),
     ("BatchNormalizationV2", "BatchNormalization"),
     ("SyncBatchNormalization", "BatchNormalization"),
+    ("GroupQueryAttention", "GroupedQueryAttention"),
     ("UnifiedLSTM", "LSTM"),
     ("UnifiedGRU", "GRU"),
 ];
@@ -107,7 +108,10 @@ fn split_off_cell(layer: &mut Layer, class: &str) {
 /// Keras 2 stores the backward layer only where the user gave one.
 fn complete_directions(layer: &mut Layer) {
     layer.settings.remove("backward_layer");
-    if let [forward] = &layer.parts[..] {
+    // Only a recurrent layer is copied, or wrappers within wrappers would double without end.
+    let mut wrappers = 0;
+    layer.visit(&mut |inner| wrappers += usize::from(inner.class == layer.class));
+    if let ([forward], 1) = (&layer.parts[..], wrappers) {
         let mut backward = Part {
             role: "backward_layer",
             ..forward.clone()

@@ -5,6 +5,7 @@ use litesmith_tensor::{DType, Tensor, TensorError};
 use serde_json::Value as Json;
 
 use super::{KNOWN_PACKAGES, dtype_named};
+use crate::lower::text;
 
 /// A value that holds no symbolic tensor.
 pub(crate) fn plain(json: &Json) -> Attribute {
@@ -17,7 +18,6 @@ pub(super) fn convert(
     json: &Json,
     symbolic: &mut dyn FnMut(&Json) -> Option<Attribute>,
 ) -> Attribute {
-    let text = |text: &str| Attribute::Text(text.to_owned().into());
     if let Some(tensor) = symbolic(json) {
         return tensor;
     }
@@ -33,6 +33,8 @@ pub(super) fn convert(
             Attribute::List(items.iter().map(|item| convert(item, symbolic)).collect())
         }
         Json::Object(entries) => match json["class_name"].as_str() {
+            // Keras 2.2 writes a NumPy scalar so.
+            None if json["type"] == "ndarray" => convert(&json["value"], symbolic),
             Some("__nan__") => Attribute::Float(f32::NAN),
             Some("__ellipsis__") => text("..."),
             Some("__slice__") => convert(&json["config"], symbolic),

@@ -57,10 +57,12 @@ pub(super) fn attach(model: &mut Layer, file: &Hdf5, version: Version) -> Result
             layer.name = unclaimed.next().unwrap_or_default();
         }
         let path = format!("{ROOT}/{}", layer.name);
-        let names = match tree.groups.get(&path) {
+        let mut names = match tree.groups.get(&path) {
             Some(group) => Attributes::of(group)?.texts("weight_names")?,
             None => Vec::new(),
         };
+        // Some releases save the random generators of augmentation layers.
+        names.retain(|name| !name.contains("StateVar"));
         let find = |name: &String| {
             let array = tree.arrays.get(&format!("{path}/{name}"));
             array.ok_or_else(|| invalid(format!("it lists the weight {name:?}, but lacks it")))

@@ -22,17 +22,24 @@ const TRAINING_STATE: &[&str] = &[
     "loss_tracker",
 ];
 
+/// The path of a layer that has no weights of its own in the file.
+const NOWHERE: &str = "/";
+
 struct Store<'a> {
     archive: &'a Archive,
     arrays: BTreeMap<String, Array>,
-    /// The shared layers that have their weights. Keras saves each where it first meets it.
-    shared: FxHashMap<u64, Layer>,
+    /// For each name that a shared layer has, the layers of that name that have been filled. Keras
+    /// saves a layer's weights where it first meets it.
+    shared: FxHashMap<String, Vec<Layer>>,
 }
 
 pub(super) fn attach(model: &mut Layer, archive: &Archive) -> Result<()> {
     let arrays = archive.weights()?.arrays.into_iter();
     let arrays = arrays.filter_map(|(path, array)| Some((modern_path(&path)?, array)));
-    let (arrays, shared) = (arrays.collect(), FxHashMap::default());
+    let (arrays, mut shared) = (arrays.collect(), FxHashMap::default());
+    model.visit(&mut |layer| {
+        shared.extend(layer.identity.map(|_| (layer.name.clone(), Vec::new())))
+    });
     Store {
         archive,
         arrays,
@@ -69,27 +76,26 @@ impl Store<'_> {
         let mut places = Places::default();
         for part in &mut layer.parts {
             let inner = &mut part.layer;
-            let known = inner
-                .identity
-                .and_then(|identity| self.shared.get(&identity));
             let mut place = Some(format!("{path}{}/", part.role));
             if [LAYERS, "cells"].contains(&part.role) {
                 let list = format!("{path}{}/{}", part.role, snake_case(&inner.class));
-                self.read_vocabulary(inner, &places.by_count(&list))?;
-                place = (known.is_none() && self.lacks_weights(inner))
-                    .then(|| places.next(self, &list))
-                    .flatten();
-            }
-            match (known, place) {
-                (Some(known), _) => copy_weights(known, inner),
-                (None, Some(place)) => self.fill(inner, &place)?,
-                (None, None) if self.lacks_weights(inner) => {
-                    inner.refuse_weights("the file has no weights for the layer")
+                let counted = places.by_count(&list);
+                self.read_vocabulary(inner, &counted)?;
+                place = match self.lacks_weights(inner) {
+                    true => places.of_class(self, &list).pop(),
+                    false => Some(NOWHERE.into()),
+                };
+                if inner.needs_weights() {
+                    places.of_class(self, &list);
                 }
-                (None, None) => self.fill(inner, "none/")?,
             }
-            if let Some(identity) = inner.identity {
-                self.shared.entry(identity).or_insert_with(|| inner.clone());
+            match (self.first_occurrence(inner), place) {
+                (Some(first), _) => copy_weights(first, inner),
+                (None, Some(place)) => self.fill(inner, &place)?,
+                (None, None) => inner.refuse_weights("the file has no weights for the layer"),
+            }
+            if let Some(occurrences) = self.shared.get_mut(&inner.name) {
+                occurrences.push(inner.clone());
             }
         }
         if places.has_leftovers() {
@@ -101,13 +107,29 @@ impl Store<'_> {
         Ok(())
     }
 
+    /// Where a shared layer was met before. There it may lack the mark, if a model held it.
+    fn first_occurrence(&self, layer: &Layer) -> Option<&Layer> {
+        let namesakes = self
+            .shared
+            .get(&layer.name)
+            .filter(|_| layer.identity.is_some())?;
+        let marked = namesakes
+            .iter()
+            .find(|known| known.identity == layer.identity);
+        let is_alike = |known: &&Layer| known.identity.is_none() && known.class == layer.class;
+        marked.or(
+            match namesakes.iter().filter(is_alike).collect::<Vec<_>>()[..] {
+                [only] => Some(only),
+                _ => None,
+            },
+        )
+    }
+
     /// Whether anything in a layer needs weights that no earlier layer shares with it.
     fn lacks_weights(&self, layer: &Layer) -> bool {
-        let is_known = layer
-            .identity
-            .is_some_and(|identity| self.shared.contains_key(&identity));
         let mut parts = layer.parts.iter();
-        !is_known && (!slots(layer).is_empty() || parts.any(|part| self.lacks_weights(&part.layer)))
+        self.first_occurrence(layer).is_none()
+            && (!slots(layer).is_empty() || parts.any(|part| self.lacks_weights(&part.layer)))
     }
 
     fn fill_own(&self, layer: &mut Layer, path: &str) -> Result<()> {
@@ -206,8 +228,8 @@ struct Places {
 }
 
 impl Places {
-    /// The next group with weights, for the class whose path is `list`.
-    fn next(&mut self, store: &Store, list: &str) -> Option<String> {
+    /// The groups with weights that are left, for the class whose path is `list`.
+    fn of_class(&mut self, store: &Store, list: &str) -> &mut Vec<String> {
         let paths = || {
             let numbered = store.below(list).filter_map(|(rest, _)| {
                 let (suffix, _) = rest.split_once('/')?;
@@ -224,7 +246,7 @@ impl Places {
                 .map(|suffix| format!("{list}{suffix}/"))
                 .collect()
         };
-        self.left.entry(list.into()).or_insert_with(paths).pop()
+        self.left.entry(list.into()).or_insert_with(paths)
     }
 
     /// The group of the next layer of a class, where every layer counts.

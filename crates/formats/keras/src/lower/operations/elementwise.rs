@@ -151,7 +151,9 @@ pub(super) const LOWERINGS: &[Lowering] = &[
         convert(cx)
     })
     .ignoring(&["dtype_hint"]),
-    Lowering::single("SaturateCast", saturate),
+    Lowering::single("SaturateCast", |cx| {
+        saturated(cx, operand(cx)?, dtype(cx, "dtype")?.unwrap_or_default())
+    }),
     Lowering::single("Copy", operand),
     Lowering::single("StopGradient", operand),
     Lowering::single("ZerosLike", |cx| filled(cx, &Attribute::Int(0))),
@@ -200,7 +202,7 @@ pub(super) fn pair(cx: &Context) -> Result<[Value; 2]> {
         cx,
         &[
             &first,
-            &second.ok_or_else(|| fault!("it takes two operands"))?,
+            &second.ok_or_else(|| fault!("the file lacks its second operand, as Keras 2 saves == and != (tf.equal keeps it)"))?,
         ],
     )?;
     Ok([both[0], both[1]])
@@ -414,30 +416,6 @@ fn choose_first(cx: &Context) -> Result<Value> {
 fn convert(cx: &Context) -> Result<Value> {
     let x = tensor(cx, &first_argument(cx)?)?;
     dtype(cx, "dtype")?.map_or(Ok(x), |dtype| cx.cast(x, dtype))
-}
-
-fn saturate(cx: &Context) -> Result<Value> {
-    let x = operand(cx)?;
-    let (from, to) = (cx.dtype(x), dtype(cx, "dtype")?.unwrap_or_default());
-    let range = |dtype: DType| match dtype {
-        DType::Bool => (0.0, 1.0),
-        DType::F16 => (-65504.0, 65504.0),
-        _ if dtype.is_float() => (f32::MIN.into(), f32::MAX.into()),
-        _ => {
-            let end = 2_f64.powi(dtype.bits() as i32 - i32::from(dtype.is_signed()));
-            let below = if from.is_float() {
-                f64::from((end as f32).next_down())
-            } else {
-                end
-            };
-            (
-                if dtype.is_signed() { -end } else { 0.0 },
-                below.min(end - 1.0),
-            )
-        }
-    };
-    let (own, wanted) = (range(from), range(to));
-    cx.cast(cx.clamp(x, own.0.max(wanted.0), own.1.min(wanted.1))?, to)
 }
 
 fn filled(cx: &Context, filler: &Attribute) -> Result<Value> {

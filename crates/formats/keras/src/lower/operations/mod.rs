@@ -2,12 +2,31 @@
 
 mod elementwise;
 mod functions;
+mod images;
+mod indexing;
+mod layout;
+mod measures;
+mod networks;
+mod patterns;
+mod products;
+mod raw;
+mod reductions;
 
 use litesmith_lower::Lowering;
 
 pub(crate) use self::functions::{name_function, parameter_name};
 
-pub(super) const FAMILIES: &[&[Lowering]] = &[elementwise::LOWERINGS];
+pub(super) const FAMILIES: &[&[Lowering]] = &[
+    elementwise::LOWERINGS,
+    images::LOWERINGS,
+    indexing::LOWERINGS,
+    layout::LOWERINGS,
+    measures::LOWERINGS,
+    networks::LOWERINGS,
+    products::LOWERINGS,
+    raw::LOWERINGS,
+    reductions::LOWERINGS,
+];
 
 /// Keras 2's layers that call a function or an operator of TensorFlow.
 pub(crate) const OPERATOR_LAYERS: &[&str] = &["TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer"];
@@ -36,7 +55,7 @@ pub fn operations() -> Vec<&'static str> {
 pub fn functions() -> Vec<&'static str> {
     let mut names = super::names(FAMILIES);
     names.retain(|name| !is_class(name));
-    names.extend(functions::EQUIVALENTS.iter().map(|(function, _)| function));
+    names.extend(functions::EQUIVALENTS.iter().map(|row| row.0));
     names.sort_unstable();
     names
 }
