@@ -11,14 +11,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
+from engine import random_inputs
 
 SECONDS_OF_CALLS = 3
-# The size of a dynamic dimension other than the batch, which is 1.
-DYNAMIC_SIZE = 16
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -35,11 +33,7 @@ def operator_count(file: Path) -> int:
 def caller(file: Path) -> Callable[[], object]:
     """One call in LiteRT, with XNNPACK on one thread."""
     runner = Interpreter(str(file), num_threads=1).get_signature_runner("serving_default")
-    rng, inputs = np.random.default_rng(0), {}
-    for name, port in runner.get_input_details().items():
-        sizes = enumerate(port["shape_signature"])
-        shape = [size if size >= 0 else DYNAMIC_SIZE if axis else 1 for axis, size in sizes]
-        inputs[name] = rng.uniform(0, 2, shape).astype(port["dtype"])
+    inputs = random_inputs(file)
     return lambda: runner(**inputs)
 
 

@@ -47,8 +47,8 @@ impl Workspace {
 /// The packed form of each step's constant weights, which outlasts a change of shapes.
 #[derive(Default)]
 pub(crate) struct PackedWeights {
-    /// By the number of the step.
-    packed: FxHashMap<usize, Arc<Memory>>,
+    /// By the number of the step, and the size of the form.
+    packed: FxHashMap<[usize; 2], Arc<Memory>>,
     stock: Stock,
 }
 

@@ -85,9 +85,12 @@ pub fn bench(
     };
 
     let mut engine = Engine::with_options(&model, &settings).map_err(explain::running)?;
+    let mut outputs = Vec::new();
     let mut time = || {
         let start = Instant::now();
-        engine.run(position, &inputs).map_err(explain::running)?;
+        engine
+            .run_into(position, &inputs, &mut outputs)
+            .map_err(explain::running)?;
         Ok(milliseconds(start.elapsed()))
     };
     let first_call_ms = time()?;

@@ -66,7 +66,7 @@ impl Listing {
 
     /// The instructions, and the part of the arena that each writes. Results that are still held
     /// last to the end.
-    pub fn finish(self) -> (Vec<Instruction>, Vec<Range<usize>>) {
+    pub fn finish(self, threads: usize) -> (Vec<Instruction>, Vec<Range<usize>>) {
         let lifetime = |(at, instruction): (usize, &Instruction)| Lifetime {
             len: instruction.kernel.size(),
             until: match self.holders[at] {
@@ -75,6 +75,6 @@ impl Listing {
             },
         };
         let lifetimes: Vec<_> = self.instructions.iter().enumerate().map(lifetime).collect();
-        (self.instructions, arena::place(&lifetimes))
+        (self.instructions, arena::place(&lifetimes, threads))
     }
 }

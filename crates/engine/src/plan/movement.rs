@@ -1,11 +1,12 @@
-//! Planning operators that only move elements, of any type.
+//! Planning operators that move elements of any type, or resample them.
 
-use litesmith_ir::ops::{Bordering, Image, Indexing, Layout, Slicing};
+use litesmith_ir::ops::{Bordering, Image, Indexing, Layout, ResizeBilinear, Slicing};
 use litesmith_ir::{Op, resolve_axis};
 use litesmith_kernels::reference::movement::Span;
+use litesmith_kernels::reference::resize::Sampling;
 use litesmith_kernels::tuned::padding::{Margins, pad};
 use litesmith_kernels::tuned::rearrangement::rearrangement;
-use litesmith_kernels::tuned::{Kernel, UNBOUNDED, movement};
+use litesmith_kernels::tuned::{Kernel, UNBOUNDED, movement, resize};
 use litesmith_tensor::{DType, Tensor};
 
 use super::listing::Listing;
@@ -76,6 +77,21 @@ pub(super) fn plan(site: &Site, listing: &mut Listing) -> Option<Vec<Place>> {
     let place = input.place()?;
     let emit = |kernel| listing.emit(node, kernel, vec![place.clone()]);
     Some(kernels.into_iter().map(emit).collect())
+}
+
+pub(super) fn resample(site: &Site, op: &ResizeBilinear, listing: &mut Listing) -> Option<Place> {
+    let (input, result) = (site.operand(0)?, site.result());
+    let sampling = Sampling {
+        align_corners: op.align_corners,
+        half_pixel_centers: op.half_pixel_centers,
+    };
+    let (from, sizes) = (
+        input.shape[..].try_into().ok()?,
+        result.shape.get(1..3)?.try_into().ok()?,
+    );
+    let kernel = resize::bilinear(input.dtype, sampling, from, sizes)
+        .filter(|_| input.dtype == result.dtype)?;
+    Some(listing.emit(site.step.node, kernel, vec![input.place()?]))
 }
 
 /// Joins the operands along an axis of the result, which they may lack.

@@ -6,6 +6,7 @@ use litesmith_kernels::tuned::{Cpu, Memory};
 use litesmith_tensor::Tensor;
 use rustc_hash::FxHashMap;
 
+use super::arena;
 use super::listing::Listing;
 use super::site::{Fact, Site};
 use super::{
@@ -62,10 +63,10 @@ impl<'a> Planner<'a> {
             source: fact.source,
             last: None,
         };
-        let (instructions, buffers) = self.listing.finish();
+        let (instructions, buffers) = self.listing.finish(self.cpu.threads());
         Plan {
             instructions,
-            arena_size: buffers.iter().map(|buffer| buffer.end).max().unwrap_or(0),
+            arena_size: arena::size(&buffers),
             buffers,
             outputs: self.made.into_iter().map(output).collect(),
             ..self.plan
@@ -228,6 +229,7 @@ impl<'a> Planner<'a> {
             Op::Binary(_) | Op::Conversion(_) | Op::Unary(_) => {
                 vec![elementwise::plan(site, listing)?]
             }
+            Op::Image(Image::ResizeBilinear(op)) => vec![movement::resample(site, op, listing)?],
             Op::Convolution(_) | Op::Image(_) | Op::Matrix(_) => {
                 vec![products::plan(site, self.cpu, self.packed, listing)?]
             }

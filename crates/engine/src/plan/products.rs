@@ -74,7 +74,8 @@ impl PackedWeights {
         packing: &dyn Kernel,
         cpu: &Cpu,
     ) -> Option<Arc<Memory>> {
-        if let Some(packed) = self.packed.get(&step) {
+        let key = [step, packing.size()];
+        if let Some(packed) = self.packed.get(&key) {
             return Some(Arc::clone(packed));
         }
         let mut packed = match weights.is_fixed {
@@ -94,7 +95,7 @@ impl PackedWeights {
         weights.constant()?.release();
         let packed = Arc::new(packed);
         if weights.is_fixed {
-            self.packed.insert(step, Arc::clone(&packed));
+            self.packed.insert(key, Arc::clone(&packed));
         }
         Some(packed)
     }

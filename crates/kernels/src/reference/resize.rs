@@ -68,32 +68,34 @@ pub fn nearest(input: View, sampling: Sampling, output: &mut ViewMut) -> Result 
 }
 
 /// The two pixels that a sample lies between, and how far it is past the first.
-struct Between {
-    pixels: [usize; 2],
-    fraction: f64,
+pub(crate) struct Between {
+    pub pixels: [usize; 2],
+    pub fraction: f64,
 }
 
-/// Interpolates between the four nearest pixels.
-///
-/// Integers round to nearest. LiteRT places the samples of `int8` and `int16` images in fixed
-/// point, with ten bits of fraction.
-pub fn bilinear(input: View, sampling: Sampling, output: &mut ViewMut) -> Result {
-    let extents = extents(input, output.view())?;
-    let fixed_point = matches!(input.dtype, DType::I8 | DType::I16);
-    let between = |at: usize, (from, to): (usize, usize)| {
-        let place = if fixed_point {
-            let (from, to) = sampling.ratio(from, to);
+impl Sampling {
+    /// Where pixel `at` of the output lies. LiteRT places the samples of `int8` and `int16` images
+    /// in fixed point, with ten bits of fraction.
+    pub(crate) fn between(self, dtype: DType, at: usize, (from, to): (usize, usize)) -> Between {
+        let place = if matches!(dtype, DType::I8 | DType::I16) {
+            let (from, to) = self.ratio(from, to);
             let step = (1024 * from + to / 2) / to;
-            let half = usize::from(sampling.half_pixel_centers);
+            let half = usize::from(self.half_pixel_centers);
             ((at * step + half * step / 2) as f64 - 512.0 * half as f64) / 1024.0
         } else {
-            f64::from(sampling.centre(at, from, to) - sampling.offset())
+            f64::from(self.centre(at, from, to) - self.offset())
         };
         Between {
             pixels: [place.floor(), place.ceil()].map(|pixel| (pixel as usize).min(from - 1)),
             fraction: place - place.floor().max(0.0),
         }
-    };
+    }
+}
+
+/// Interpolates between the four nearest pixels. Integers round to nearest.
+pub fn bilinear(input: View, sampling: Sampling, output: &mut ViewMut) -> Result {
+    let extents = extents(input, output.view())?;
+    let between = |at, extent| sampling.between(input.dtype, at, extent);
     let [(height, rows), (width, columns)] = extents;
     let (values, channels) = (input.widened::<f64>()?, input.depth());
     output.compute(|results: &mut [f64]| {

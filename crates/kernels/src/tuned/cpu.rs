@@ -1,5 +1,8 @@
 //! The instructions and threads that tuned kernels run on.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use litesmith_tensor::limits;
 
 use super::pool::{Pool, Work};
@@ -8,8 +11,11 @@ use super::vector::Instructions;
 /// How many shares of a kernel there are for each thread, so that a slow thread can be helped.
 const SHARES_PER_THREAD: usize = 8;
 
-/// About how many cycles of work are worth handing to another thread.
-const SHARE: usize = 2048;
+/// About how many cycles of work are worth leaving to a thread that has its input in its cache.
+pub(super) const SHARE: usize = 2048;
+
+/// The same, for a thread that must first fetch its input from the caller's cache.
+const FIRST_SHARE: usize = 8 * SHARE;
 
 /// The widest vector instructions of this processor, and a pool of threads.
 ///
@@ -17,34 +23,42 @@ const SHARE: usize = 2048;
 pub struct Cpu {
     pub(super) instructions: Instructions,
     pool: Pool,
+    /// Whether threads shared the last kernel.
+    is_spread: AtomicBool,
 }
 
 impl Cpu {
     /// Uses up to `threads` threads, of which the caller's is one.
     pub fn new(threads: usize) -> Self {
-        let widest = Instructions::available()
-            .nth(std::env::var("TUNE_ISA").map_or(0, |x| x.parse().unwrap()));
+        let widest = Instructions::available().next();
         Self::with_instructions(widest.unwrap_or(Instructions::Portable), threads)
     }
 
     pub(super) fn with_instructions(instructions: Instructions, threads: usize) -> Self {
         Self {
             instructions,
+            is_spread: AtomicBool::new(false),
             pool: Pool::new(threads.clamp(1, limits::THREADS)),
         }
     }
 
-    pub(super) fn threads(&self) -> usize {
+    /// How many threads there are, with the caller's.
+    pub fn threads(&self) -> usize {
         self.pool.threads()
     }
 
-    /// How many shares work of about `cycles` is best cut into.
+    /// How many shares the next kernel is best cut into, if it takes about `cycles`.
     pub(super) fn shares(&self, cycles: usize) -> usize {
-        match (self.threads(), cycles / SHARE) {
-            (1, _) | (_, 0) => 1,
-            (threads, shares) if shares <= threads => shares,
+        let (threads, was_spread) = (self.threads(), self.is_spread.load(Relaxed));
+        let is_spread = threads > 1 && cycles >= 2 * if was_spread { SHARE } else { FIRST_SHARE };
+        if is_spread != was_spread {
+            self.is_spread.store(is_spread, Relaxed);
+        }
+        match cycles / SHARE {
+            _ if !is_spread => 1,
+            shares if shares <= threads => shares,
             // Further shares cost their own bookkeeping, and are worth it only if they are long.
-            (threads, shares) => threads * (shares / threads / 4).clamp(1, SHARES_PER_THREAD),
+            _ => threads * (cycles / threads / FIRST_SHARE).clamp(1, SHARES_PER_THREAD),
         }
     }
 

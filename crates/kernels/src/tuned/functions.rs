@@ -14,12 +14,6 @@ fn polynomial<V: Vector>(x: V, coefficients: &[f32]) -> V {
     sum
 }
 
-/// The nearest whole number. The sum with `1.5 * 2^23` has no bits for a fraction.
-#[inline(always)]
-fn round<V: Vector>(x: V) -> V {
-    x.offset(12_582_912.0).offset(-12_582_912.0)
-}
-
 /// A whole `n` and a small `p` for which `e^x = 2^n (1 + p)`.
 #[inline(always)]
 fn reduce<V: Vector>(x: V) -> (V, V) {
@@ -34,7 +28,7 @@ fn reduce<V: Vector>(x: V) -> (V, V) {
         1.0 / 6.0,
         0.5,
     ];
-    let n = round(x.scale(LOG2_E));
+    let n = x.scale(LOG2_E).round();
     let r = n.mul_add(V::splat(-LOW), n.mul_add(V::splat(-HIGH), x));
     (n, polynomial(r, &TAYLOR).mul_add(r.mul(r), r))
 }
@@ -43,7 +37,7 @@ fn reduce<V: Vector>(x: V) -> (V, V) {
 pub(super) fn exp<V: Vector>(x: V) -> V {
     let (n, p) = reduce(x.clamp([-104.0, 89.0]));
     // The power is applied in two halves, which lets the result overflow or become subnormal.
-    let half = round(n.scale(0.5));
+    let half = n.scale(0.5).round();
     p.offset(1.0).mul(half.exp2()).mul(n.sub(half).exp2())
 }
 

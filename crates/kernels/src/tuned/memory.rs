@@ -165,6 +165,10 @@ impl<'a> Shared<'a> {
         }
     }
 
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
     pub fn start(&self) -> *mut u8 {
         self.start
     }

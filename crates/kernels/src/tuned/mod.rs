@@ -14,6 +14,7 @@ mod pool;
 pub mod product;
 pub mod quantized;
 pub mod rearrangement;
+pub mod resize;
 pub mod rows;
 #[cfg(test)]
 mod tests;

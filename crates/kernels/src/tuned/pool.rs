@@ -25,15 +25,21 @@ const PATIENCE: Duration = Duration::from_micros(500);
 /// Is given the number of a task, and the thread's working memory.
 pub(super) type Work<'a> = &'a (dyn Fn(usize, &mut [u8]) + Sync);
 
+/// On cache lines of its own, so that writing it does not take its neighbours from other cores.
+#[derive(Default)]
+#[repr(align(128))]
+struct Alone<T>(T);
+
 struct Job<'a> {
     work: Work<'a>,
-    done: AtomicUsize,
+    /// Whether any thread is dealt more than one task.
+    has_spare_tasks: bool,
+    done: Alone<AtomicUsize>,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
-/// What belongs to one thread, on cache lines of its own.
+/// What belongs to one thread.
 #[derive(Default)]
-#[repr(align(128))]
 struct Seat {
     /// The tasks that no thread has taken: the first in the low half, and their end in the high.
     tasks: AtomicU64,
@@ -41,7 +47,7 @@ struct Seat {
     job: AtomicPtr<()>,
     asleep: AtomicBool,
     dismissed: AtomicBool,
-    scratch: Mutex<Vec<Line>>,
+    scratch: Alone<Mutex<Vec<Line>>>,
 }
 
 impl Seat {
@@ -99,22 +105,23 @@ impl Pool {
         let mut reserved = lock(&self.scratch);
         if *reserved < scratch {
             for seat in self.seats.iter() {
-                *lock(&seat.scratch) = Line::zeros(scratch);
+                *lock(&seat.scratch.0) = Line::zeros(scratch);
             }
             *reserved = scratch;
         }
         let threads = self.threads().min(count);
         if threads < 2 {
-            let mut scratch = lock(&self.seats[0].scratch);
+            let mut scratch = lock(&self.seats[0].scratch.0);
             return (0..count).for_each(|task| work(task, bytemuck::cast_slice_mut(&mut scratch)));
         }
         assert!(u32::try_from(count).is_ok());
         let job = Job {
             work,
-            done: AtomicUsize::new(0),
+            has_spare_tasks: count > threads,
+            done: Alone::default(),
             panic: Mutex::new(None),
         };
-        for (number, seat) in self.seats[..threads].iter().enumerate() {
+        for (number, seat) in self.seats[..threads].iter().enumerate().rev() {
             let [first, end] = [number, number + 1].map(|at| (at * count).div_ceil(threads) as u64);
             seat.job.store((&raw const job).cast_mut().cast(), Relaxed);
             seat.tasks.store(end << 32 | first, SeqCst);
@@ -123,7 +130,7 @@ impl Pool {
             }
         }
         drain(&self.seats, 0);
-        while !spin_until(|| job.done.load(Acquire) == count) {
+        while !spin_until(|| job.done.0.load(Acquire) == count) {
             thread::yield_now();
         }
         if let Some(panic) = lock(&job.panic).take() {
@@ -160,7 +167,7 @@ fn spin_until(holds: impl Fn() -> bool) -> bool {
 
 /// Does tasks until none is left to take.
 fn drain(seats: &[Seat], own: usize) {
-    let mut scratch = lock(&seats[own].scratch);
+    let mut scratch = lock(&seats[own].scratch.0);
     let (mut current, mut done) = (None, 0);
     for number in (own..seats.len()).chain(0..own) {
         while let Some(task) = seats[number].take(number == own) {
@@ -172,11 +179,15 @@ fn drain(seats: &[Seat], own: usize) {
             }
             (current, done) = (Some(job), done + 1);
         }
+        // The caller always looks further, since a worker may be asleep.
+        if own > 0 && !current.is_some_and(|job| job.has_spare_tasks) {
+            break;
+        }
     }
     drop(scratch);
     // No other job can start before this report, so all of the tasks were of one.
     if let Some(job) = current {
-        job.done.fetch_add(done, Release);
+        job.done.0.fetch_add(done, Release);
     }
 }
 

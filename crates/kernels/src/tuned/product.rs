@@ -7,6 +7,7 @@ mod assembly;
 mod multiplication;
 mod packing;
 mod tile;
+mod winograd;
 
 use std::sync::Arc;
 
@@ -22,8 +23,8 @@ use multiplication::{Pass, Rows};
 pub struct Product {
     /// The first reads the input, and each other what the one before it made.
     pub preparation: Vec<Box<dyn Kernel>>,
-    /// From `[weights]` to the form that the kernel reads, unless it reads them as they are. That
-    /// form does not depend on the input's shape, so constant weights need it only once.
+    /// From `[weights]` to the form that the kernel reads, unless it reads them as they are. The
+    /// same weights have only one form of each size, whatever the input's shape.
     pub packing: Option<Box<dyn Kernel>>,
     /// From `[prepared input, packed weights, bias of floats, what the first preparation made]`,
     /// of which those that do not exist are empty.
@@ -236,6 +237,11 @@ pub fn convolution(
     let (axes, strides) = (sizes.window.0, sizes.strides);
     let (depth, columns) = (sizes.inputs.checked_div(groups)?, sizes.outputs / groups);
     let results = addressable(&[sizes.batch, sizes.window.outputs(), sizes.outputs])?;
+    if let (Numbers::Real, 1) = (numbers, groups)
+        && let Some(product) = winograd::convolution(cpu, &sizes)
+    {
+        return Some(product);
+    }
     let padded = Padded::new(&sizes, |axis| Margins {
         before: axis.before,
         size: axis.input,

@@ -76,6 +76,8 @@ pub(super) trait Vector: Register<Lane = f32> {
     fn exp2(self) -> Self;
     /// The lanes of the two in turn.
     fn zip(self, other: Self) -> [Self; 2];
+    /// Whether any lane is less than that of `other`.
+    fn any_less(self, other: Self) -> bool;
     /// The whole parts, which must fit.
     fn truncate(self) -> Self::Integers;
     fn convert(integers: Self::Integers) -> Self;
@@ -105,6 +107,12 @@ pub(super) trait Vector: Register<Lane = f32> {
     #[inline(always)]
     fn clamp(self, [least, greatest]: Bounds) -> Self {
         Self::splat(greatest).min(Self::splat(least).max(self))
+    }
+
+    /// The nearest whole numbers, up to 2^22. The sum with `1.5 * 2^23` has no bits for a fraction.
+    #[inline(always)]
+    fn round(self) -> Self {
+        self.offset(12_582_912.0).offset(-12_582_912.0)
     }
 
     /// The nearest integers, with ties away from zero. They must fit.
@@ -176,6 +184,8 @@ pub(super) trait Integers: Register<Lane = i32> {
     fn shift_right(self, bits: Self) -> Self;
     /// `self * other / 2^31`, with ties rounded up.
     fn multiply_high(self, other: Self) -> Self;
+    /// The high half of `self * factor + term` in 64 bits, given the low and high halves of `term`.
+    fn multiply_add_high(self, factor: Self, low: Self, high: Self) -> Self;
     /// The sum of the products of each lane's two 16-bit halves.
     fn dot_halves(self, other: Self) -> Self;
     /// The first elements. If there are too few, the other lanes are zero.

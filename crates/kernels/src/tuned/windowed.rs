@@ -140,7 +140,7 @@ pub fn pool(pooling: Pooling, coding: Option<Coding>, images: Images) -> Option<
             zero_point: 0,
             ..coding.store(images.bounds)
         };
-        (stored, Finish::storing(images.channels, store))
+        (stored, Finish::storing(store))
     });
     let (stored, finish) = stored.unzip();
     // Sums are divided as floats, which is exact only so far.

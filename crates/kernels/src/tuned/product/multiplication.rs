@@ -8,16 +8,11 @@ use std::sync::Arc;
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::packing::{Depth, Panel};
-use super::tile::{EVEN_ROWS, Strip, WORD, Word};
+use super::tile::{EVEN_ROWS, MOST_COLUMNS, MOST_ROWS, Strip, WORD, Word};
+use crate::tuned::cpu::SHARE;
 use crate::tuned::quantized::finish::{Finish, Patch};
-use crate::tuned::vector::{Instructions, MOST_LANES};
+use crate::tuned::vector::Instructions;
 use crate::tuned::{Bounds, Cpu, Kernel, Shared, Then, UNBOUNDED, cells};
-
-/// The columns in the widest panel of any processor.
-const MOST_COLUMNS: usize = 4 * MOST_LANES;
-
-/// The most rows in a block.
-const MOST_ROWS: usize = 11 * EVEN_ROWS;
 
 /// The bytes of weights that stay in the first-level cache, and in the second.
 const CACHED_WEIGHTS: [usize; 2] = [24 << 10, 256 << 10];
@@ -65,8 +60,8 @@ pub(super) struct Multiplication {
     passes: Vec<Pass>,
     panels: Vec<Panel>,
     blocks: Vec<Block>,
-    /// How many runs of blocks are handed to threads.
-    shares: usize,
+    /// About how long they take.
+    cycles: usize,
     /// The bytes that are read of the input and of the packed weights.
     reach: [usize; 2],
     size: usize,
@@ -105,7 +100,7 @@ impl Multiplication {
             // Even one row has to wait for each weight to arrive.
             cycles = cycles.saturating_add((last + 8) * vectors * (depth.rows / 2 + 4));
         }
-        let is_shared = cpu.shares(cycles) > 1;
+        let is_shared = cycles >= 2 * SHARE;
         let wanted = if is_shared {
             cpu.threads().div_ceil(passes.len())
         } else {
@@ -118,12 +113,7 @@ impl Multiplication {
         Self {
             instructions: cpu.instructions,
             word,
-            shares: match is_shared {
-                true => blocks
-                    .len()
-                    .min((cycles >> 14).max(1).next_multiple_of(cpu.threads())),
-                false => 1,
-            },
+            cycles,
             size: count * sums.width(),
             sums,
             passes,
@@ -167,22 +157,17 @@ fn cut(
         rows.div_ceil(height),
         weights.div_ceil(CACHED_WEIGHTS[1]).clamp(1, panels),
     );
-    // Threads that share the rows each read all weights, and those that share the columns all rows.
-    let by_columns = row / WORD > 2 * rows && panels >= threads;
-    if by_columns {
-        across = across.next_multiple_of(threads).min(panels);
-    } else if across == 1 || across % threads != 0 {
-        down = down.next_multiple_of(threads);
+    // Threads that share the columns read less of the weights, but trade their inputs and results,
+    // which is slower than reading.
+    let by_columns = weights > 3 * rows * (pass.depth.rows * WORD + row) && panels >= threads;
+    match by_columns {
+        true => across = across.next_multiple_of(threads).min(panels),
+        false => down = down.next_multiple_of(threads),
     }
     let unit = [EVEN_ROWS, EVEN_ROWS / 2, 1]
         .into_iter()
-        .find(|unit| rows >= 2 * unit * down)
+        .find(|unit| rows >= 2 * unit * down || rows.is_multiple_of(unit * down))
         .unwrap_or(1);
-    let unit = if rows % (EVEN_ROWS * down) == 0 {
-        EVEN_ROWS
-    } else {
-        unit
-    };
     let edge = |at: usize| {
         if at == down {
             rows
@@ -222,10 +207,13 @@ impl Kernel for Multiplication {
             Sums::Integers(_) => MOST_ROWS * MOST_COLUMNS * (size_of::<i32>() + size_of::<i64>()),
         };
         let (output, count) = (Shared::new(output), self.blocks.len());
-        cpu.for_each(self.shares, scratch, &|share, scratch| {
-            for block in
-                &self.blocks[share * count / self.shares..(share + 1) * count / self.shares]
-            {
+        // Blocks are short, so long products are shared more finely than other kernels.
+        let shares = match cpu.shares(self.cycles) {
+            1 => 1,
+            shares => count.min(shares.max((self.cycles >> 15).next_multiple_of(cpu.threads()))),
+        };
+        cpu.for_each(shares, scratch, &|share, scratch| {
+            for block in &self.blocks[share * count / shares..(share + 1) * count / shares] {
                 for panel in &self.panels[block.panels.clone()] {
                     let work = Work {
                         of: self,
@@ -346,16 +334,6 @@ impl Work<'_> {
 
     /// Sums each stage in 32 bits, and if there are several, those sums in 64.
     fn integers(&self, finish: &Finish, scratch: &mut [u8]) {
-        static TARGETS: [u32; MOST_ROWS] = {
-            let (mut targets, mut row) = ([0; MOST_ROWS], 0);
-            while row < MOST_ROWS {
-                targets[row] = (row * MOST_COLUMNS) as u32;
-                row += 1;
-            }
-            targets
-        };
-        static ZEROS: [i32; MOST_COLUMNS] = [0; MOST_COLUMNS];
-
         let (instructions, rows) = (self.of.instructions, self.block.rows.len());
         let (sums, totals) = scratch.split_at_mut(rows * MOST_COLUMNS * size_of::<i32>());
         let totals = &mut cast_slice_mut::<_, i64>(totals)[..rows * MOST_COLUMNS];
@@ -368,10 +346,10 @@ impl Work<'_> {
                 initial: Some(if stage == 0 {
                     self.weights(0)
                 } else {
-                    ZEROS.as_ptr().cast()
+                    Strip::ZEROS
                 }),
                 output: sums.as_mut_ptr(),
-                targets: &TARGETS[..rows],
+                targets: Strip::even_targets(rows),
                 last_lanes: instructions.lanes(),
                 ..self.strip(stage)
             };

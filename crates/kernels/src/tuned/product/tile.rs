@@ -8,7 +8,9 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use crate::tuned::vector::{Instructions, Integers, Register, Vector, portable, unroll};
+use crate::tuned::vector::{
+    Instructions, Integers, MOST_LANES, Register, Vector, portable, unroll,
+};
 #[cfg(target_arch = "x86_64")]
 use crate::tuned::vector::{avx2, avx512};
 use crate::tuned::{Bounds, Memory};
@@ -68,6 +70,12 @@ const PORTABLE_WIDEST: usize = if cfg!(target_arch = "aarch64") { 4 } else { 2 }
 
 /// A number of rows that tiles of every full height divide.
 pub(super) const EVEN_ROWS: usize = 24;
+
+/// The most rows in a strip.
+pub(super) const MOST_ROWS: usize = 11 * EVEN_ROWS;
+
+/// The columns in the widest panel of any processor.
+pub(super) const MOST_COLUMNS: usize = 4 * MOST_LANES;
 
 /// Rows of the left matrix, and the rows of one panel that go with their `segments`.
 pub(super) struct Strip<'a> {
@@ -163,6 +171,22 @@ impl Apart {
 }
 
 impl Strip<'_> {
+    /// Initial sums for any panel.
+    pub const ZEROS: *const u8 = (&[0_u32; MOST_COLUMNS]).as_ptr().cast();
+
+    /// Targets for rows that lie [`MOST_COLUMNS`] apart.
+    pub fn even_targets(rows: usize) -> &'static [u32] {
+        static TARGETS: [u32; MOST_ROWS] = {
+            let (mut targets, mut row) = ([0; MOST_ROWS], 0);
+            while row < MOST_ROWS {
+                targets[row] = (row * MOST_COLUMNS) as u32;
+                row += 1;
+            }
+            targets
+        };
+        &TARGETS[..rows]
+    }
+
     /// Sets each row of the output to its initial sums plus its products.
     ///
     /// # Safety

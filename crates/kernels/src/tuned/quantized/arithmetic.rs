@@ -29,7 +29,52 @@ enum Formula {
     Minimum,
 }
 
+/// A sum in floats, which is far quicker than its [`Formula`] and rounds alike except near a tie.
+#[derive(Clone, Copy)]
+struct Estimate {
+    /// Of the array that is updated and of the other, as they are stored.
+    factors: [f32; 2],
+    term: f32,
+    /// How far from a whole number it can be trusted, squared.
+    trusted: f32,
+}
+
+impl Estimate {
+    fn new(ratios: &Ratios, sign: f64, zero_points: [i32; 2], side: Side) -> Option<Self> {
+        let real = |ratio: Multiplier| libm::ldexp(ratio.significand as f64, ratio.exponent - 31);
+        let unit = real(ratios.result);
+        let [left, right] = ratios
+            .operands
+            .map(|ratio| libm::ldexp(real(ratio), ratios.bits) * unit);
+        // Before its last rounding, the formula errs by under a unit for each of its three factors.
+        // The floats are rounded at most seven times, by a 2^24th of at most 512 times the factors.
+        let error = 3.0 * unit + libm::ldexp(8.0 * 512.0 * (left + right), -24);
+        let mut factors = [left as f32, (sign * right) as f32];
+        factors.rotate_left((side == Side::Right).into());
+        (error < 1.0 / 256.0).then(|| Self {
+            factors,
+            term: (-left * f64::from(zero_points[0]) - sign * right * f64::from(zero_points[1]))
+                as f32,
+            trusted: (0.5 - error).powi(2) as f32,
+        })
+    }
+
+    #[inline(always)]
+    fn apply<V: Vector>(self, own: V::Integers, other: V::Integers) -> Option<V::Integers> {
+        let sum = V::convert(own).mul_add(V::splat(self.factors[0]), V::splat(self.term));
+        let sum = V::convert(other).mul_add(V::splat(self.factors[1]), sum);
+        let (nearest, distance) = (sum.round(), sum.sub(sum.round()));
+        if V::splat(self.trusted).any_less(distance.mul(distance)) {
+            None
+        } else {
+            Some(nearest.truncate())
+        }
+    }
+}
+
 struct Arithmetic {
+    /// For sums of bytes.
+    estimate: Option<Estimate>,
     formula: Formula,
     /// Of the left and the right operand.
     zero_points: [i32; 2],
@@ -100,7 +145,20 @@ pub fn binary(
         }
         Binary::Div => return None,
     };
+    let estimate = |sign| {
+        Estimate::new(
+            &Ratios::of_sum(scales, short),
+            sign,
+            zero_points,
+            pairing.side,
+        )
+    };
     Some(Box::new(Arithmetic {
+        estimate: match function {
+            Binary::Add if !short => estimate(1.0),
+            Binary::Sub if !short => estimate(-1.0),
+            _ => None,
+        },
         formula,
         zero_points,
         store,
@@ -142,8 +200,9 @@ impl Formula {
 }
 
 impl Arithmetic {
+    /// Updates `own` from as many elements of `other`, or from its first if it stays.
     #[inline(always)]
-    fn compute<I: Integers>(&self, other: &[u8], start: usize, mut piece: &mut [u8]) {
+    fn exactly<I: Integers>(&self, own: &mut [u8], other: &[u8]) {
         let Self {
             formula,
             zero_points,
@@ -151,25 +210,89 @@ impl Arithmetic {
             side,
             ..
         } = *self;
-        let (narrow, width, advances) = (store.narrow, store.narrow.size(), self.lines.step == 1);
+        let (narrow, advances) = (store.narrow, self.lines.step == 1);
+        let (vector, mut second) = (I::LANES * narrow.size(), I::splat(narrow.get(other, 0)));
+        for (at, own) in own.chunks_mut(vector).enumerate() {
+            if advances {
+                second = I::read_narrow(narrow, &other[at * vector..]);
+            }
+            let first = I::read_narrow(narrow, own);
+            let (left, right) = if side == Side::Left {
+                (first, second)
+            } else {
+                (second, first)
+            };
+            let (left, right) = (
+                left.sub(I::splat(zero_points[0])),
+                right.sub(I::splat(zero_points[1])),
+            );
+            store.write(formula.apply(left, right), own);
+        }
+    }
+
+    /// Updates leading vectors of bytes until one is near a tie. Returns how many bytes those were.
+    #[inline(always)]
+    fn estimating<V: Vector>(
+        estimate: Estimate,
+        store: Store,
+        own: &mut [u8],
+        other: &[u8],
+    ) -> usize {
+        let mut done = 0;
+        for (own, other) in own
+            .chunks_exact_mut(V::LANES)
+            .zip(other.chunks_exact(V::LANES))
+        {
+            let (first, second) = (
+                Integers::read_narrow(store.narrow, own),
+                Integers::read_narrow(store.narrow, other),
+            );
+            let Some(sums) = estimate.apply::<V>(first, second) else {
+                break;
+            };
+            store.write(sums, own);
+            done += V::LANES;
+        }
+        done
+    }
+
+    #[inline(always)]
+    fn compute<V: Vector>(&self, operand: &[u8], start: usize, mut piece: &mut [u8]) {
+        let (store, width) = (self.store, self.store.narrow.size());
+        let estimate = self.estimate.filter(|_| self.lines.step == 1);
         for (from, count) in self.lines.runs(start / width, piece.len() / width) {
             let (run, rest) = piece.split_at_mut(count * width);
-            let (other, mut second) = (&other[from * width..], I::splat(narrow.get(other, from)));
-            for (at, own) in run.chunks_mut(I::LANES * width).enumerate() {
-                if advances {
-                    second = I::read_narrow(narrow, &other[at * I::LANES * width..]);
+            let (other, mut done) = (&operand[from * width..], 0);
+            while done < run.len() {
+                let mut end = run.len();
+                if let Some(estimate) = estimate {
+                    let (own, other) = (&mut run[done..], &other[done..]);
+                    done += match store.narrow {
+                        Narrow::I8 => Self::estimating::<V>(
+                            estimate,
+                            Store {
+                                narrow: Narrow::I8,
+                                ..store
+                            },
+                            own,
+                            other,
+                        ),
+                        _ => Self::estimating::<V>(
+                            estimate,
+                            Store {
+                                narrow: Narrow::U8,
+                                ..store
+                            },
+                            own,
+                            other,
+                        ),
+                    };
+                    end = end.min(done + V::LANES);
                 }
-                let first = I::read_narrow(narrow, own);
-                let (left, right) = if side == Side::Left {
-                    (first, second)
-                } else {
-                    (second, first)
-                };
-                let (left, right) = (
-                    left.sub(I::splat(zero_points[0])),
-                    right.sub(I::splat(zero_points[1])),
-                );
-                store.write(formula.apply(left, right), own);
+                if done < end {
+                    self.exactly::<V::Integers>(&mut run[done..end], &other[done..]);
+                }
+                done = end;
             }
             piece = rest;
         }
@@ -178,6 +301,6 @@ impl Arithmetic {
 
 impl Update for Arithmetic {
     fn apply(&self, cpu: &Cpu, operand: &[u8], start: usize, piece: &mut [u8]) {
-        dispatch!(cpu.instructions, V => self.compute::<<V as Vector>::Integers>(operand, start, piece));
+        dispatch!(cpu.instructions, V => self.compute::<V>(operand, start, piece));
     }
 }

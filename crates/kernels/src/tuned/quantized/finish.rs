@@ -6,9 +6,8 @@ use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
 
-use super::multipliers::{Factor, Multipliers};
+use super::multipliers::{Columns, Factor};
 use super::{Dynamic, Store};
-use crate::fixed_point::Multiplier;
 use crate::reference::quantized::product::Rescale;
 use crate::tuned::product::Numbers;
 use crate::tuned::vector::{
@@ -33,12 +32,8 @@ pub(in crate::tuned) struct Patch<'a> {
 
 /// For each channel, a bias and a factor.
 pub(in crate::tuned) enum Finish {
-    /// Where no step can leave 32 bits. The tables have a vector to spare.
-    Vectors {
-        bias: Vec<i32>,
-        factors: Multipliers,
-        store: Store,
-    },
+    /// Where no step can leave 32 bits.
+    Vectors { method: Method, store: Store },
     /// As the reference kernel does it.
     Scalars {
         channels: Vec<(i64, Rescale)>,
@@ -52,6 +47,14 @@ pub(in crate::tuned) enum Finish {
         part: usize,
         parts: usize,
     },
+}
+
+/// What is done to a vector of sums before it is stored.
+pub(in crate::tuned) enum Method {
+    Nothing,
+    Rescale(Columns<5>),
+    /// Where no result is below zero.
+    Rectify(Columns<4>),
 }
 
 impl Finish {
@@ -96,10 +99,10 @@ impl Finish {
         }
     }
 
-    /// Only stores sums of at most 16 bits.
-    pub fn storing(channels: usize, store: Store) -> Self {
-        let same = (0, Rescale::Twice(Multiplier::new(1.0)));
-        Self::rescaling(vec![same; channels], store, 1 << 16)
+    /// Only stores the sums.
+    pub fn storing(store: Store) -> Self {
+        let method = Method::Nothing;
+        Self::Vectors { method, store }
     }
 
     fn rescaling(channels: Vec<(i64, Rescale)>, store: Store, greatest: usize) -> Self {
@@ -113,20 +116,16 @@ impl Finish {
             }
             Rescale::Wide(_) | Rescale::Float(_) => None,
         };
-        let Some((mut bias, factors)) = channels
-            .iter()
-            .map(narrow)
-            .collect::<Option<(Vec<_>, Vec<_>)>>()
-        else {
+        let Some(factors) = channels.iter().map(narrow).collect::<Option<Vec<_>>>() else {
             return Self::Scalars { channels, store };
         };
-        bias.extend([0; MOST_LANES]);
-        let factors = Multipliers::new(&factors);
-        Self::Vectors {
-            bias,
-            factors,
-            store,
-        }
+        let rectifiers =
+            (store.bounds[0] >= store.zero_point).then(|| Columns::of_rectifiers(&factors));
+        let method = match rectifiers.flatten() {
+            Some(rectifiers) => Method::Rectify(rectifiers),
+            None => Method::Rescale(Columns::of_factors(&factors)),
+        };
+        Self::Vectors { method, store }
     }
 
     /// The bytes in a result.
@@ -155,11 +154,7 @@ impl Finish {
             width: self.width(),
         };
         dispatch!(instructions, V => match self {
-            Self::Vectors { bias, factors, store } => match store.narrow {
-                // The commonest type gets a loop that does not ask which it is.
-                Narrow::I8 => results.vectors::<<V as Vector>::Integers>(sums, bias, factors, Store { narrow: Narrow::I8, ..*store }),
-                _ => results.vectors::<<V as Vector>::Integers>(sums, bias, factors, *store),
-            },
+            Self::Vectors { method, store } => results.vectors::<<V as Vector>::Integers>(sums, method, *store),
             Self::Scalars { channels, store } => results.scalars(sums, channels, *store),
             Self::Dynamic { scales, bounds, part, parts } => {
                 let ranges = cells::<f32>(patch.inputs[3]);
@@ -169,6 +164,10 @@ impl Finish {
     }
 
     /// [`Self::apply`], for sums that may be past 32 bits.
+    ///
+    /// # Safety
+    ///
+    /// As for that.
     pub unsafe fn apply_wide(
         &self,
         instructions: Instructions,
@@ -225,17 +224,12 @@ struct Results<'a> {
 }
 
 impl Results<'_> {
-    /// Gives `visit` each row's sums, its place in the output and its results, in `columns`.
+    /// Gives `visit` each row's sums, its place in the output and its results.
     #[inline(always)]
-    fn rows<T>(
-        &self,
-        sums: &[T],
-        columns: Range<usize>,
-        mut visit: impl FnMut(&[T], usize, &mut [u8]),
-    ) {
-        let (start, width, output) = (self.patch.start + columns.start, self.width, self.output);
-        let (stride, size) = (self.patch.stride, columns.len() * width);
-        let mut first = columns.start;
+    fn rows<T>(&self, sums: &[T], mut visit: impl FnMut(&[T], usize, &mut [u8])) {
+        let (start, width, output) = (self.patch.start, self.width, self.output);
+        let (stride, size) = (self.patch.stride, self.patch.channels.len() * width);
+        let mut first = 0;
         for &target in self.patch.targets {
             let place = start + target as usize;
             // SAFETY: these are results of the patch, and one row is borrowed at a time.
@@ -247,27 +241,64 @@ impl Results<'_> {
     }
 
     #[inline(always)]
-    fn vectors<I: Integers>(
-        &self,
-        sums: &[i32],
-        bias: &[i32],
-        factors: &Multipliers,
-        store: Store,
-    ) {
-        let Range { start, end } = self.patch.channels;
-        for first in (start..end).step_by(I::LANES) {
-            let (bias, factor) = (
-                I::read(&bias[first..][..I::LANES]),
-                factors.read::<I>(first),
+    fn vectors<I: Integers>(&self, sums: &[i32], method: &Method, store: Store) {
+        let Patch {
+            stride,
+            targets,
+            ref channels,
+            ..
+        } = *self.patch;
+        // Checking the last row for all leaves the loops nothing to do but compute.
+        let Some(&last) = targets.iter().max() else {
+            return;
+        };
+        let sums =
+            &sums[..(targets.len() - 1) * stride + channels.len().next_multiple_of(I::LANES)];
+        assert!(
+            (self.patch.start + last as usize + channels.len()) * self.width <= self.output.size()
+        );
+        for column in (0..channels.len()).step_by(I::LANES) {
+            let (first, count) = (
+                channels.start + column,
+                I::LANES.min(channels.len() - column),
             );
-            self.rows(
-                sums,
-                first - start..end.min(first + I::LANES) - start,
-                #[inline(always)]
-                |sums, _, results| {
-                    store.write(factor.apply(I::read(&sums[..I::LANES]).add(bias)), results);
-                },
-            );
+            let output = self
+                .output
+                .start()
+                .wrapping_add((self.patch.start + column) * self.width);
+            macro_rules! rows {
+                (as $narrow:expr, |$sums:ident| $offsets:expr) => {{
+                    let (store, mut from) = (Store { narrow: $narrow, ..store }, sums[column..].as_ptr());
+                    let width = store.narrow.size();
+                    for &target in targets {
+                        // SAFETY: both lie inside their arrays, and the results are the patch's.
+                        let ($sums, results) = unsafe {
+                            let results = output.add(target as usize * width);
+                            (I::load(from.cast(), I::LANES), std::slice::from_raw_parts_mut(results, count * width))
+                        };
+                        store.write($offsets, results);
+                        from = from.wrapping_add(stride);
+                    }
+                }};
+                // The commonest type gets a loop that does not ask which it is.
+                (|$sums:ident| $offsets:expr) => {
+                    match store.narrow {
+                        Narrow::I8 => rows!(as Narrow::I8, |$sums| $offsets),
+                        other => rows!(as other, |$sums| $offsets),
+                    }
+                };
+            }
+            match method {
+                Method::Nothing => rows!(as store.narrow, |sums| sums),
+                Method::Rescale(columns) => {
+                    let (bias, factor) = columns.factors::<I>(first);
+                    rows!(|sums| factor.apply(sums.add(bias)));
+                }
+                Method::Rectify(columns) => {
+                    let rectifier = columns.rectifiers::<I>(first);
+                    rows!(|sums| rectifier.apply(sums));
+                }
+            }
         }
     }
 
@@ -276,7 +307,6 @@ impl Results<'_> {
         let channels = &channels[self.patch.channels.clone()];
         self.rows(
             sums,
-            0..channels.len(),
             #[inline(always)]
             |sums, _, results| {
                 for (at, (&sum, &(bias, rescale))) in sums.iter().zip(channels).enumerate() {
@@ -302,7 +332,6 @@ impl Results<'_> {
         let scales = &scales[channels];
         self.rows(
             sums,
-            0..scales.len(),
             #[inline(always)]
             |sums, place, results| {
                 let range = V::splat(ranges[(self.patch.origin + place) / part]);

@@ -23,7 +23,7 @@ fn reference(shape: &[usize], bounds: Bounds, kernel: impl Fn(&mut ViewMut) -> R
 
 /// The error allowed is `relative` times the sum of `floor` and the expected magnitude.
 #[track_caller]
-fn assert_close(found: Vec<Tensor>, expected: &[f32], relative: f32, floor: f32) {
+pub(super) fn assert_close(found: Vec<Tensor>, expected: &[f32], relative: f32, floor: f32) {
     for (path, found) in found.iter().enumerate() {
         assert_eq!(found.len(), expected.len());
         for (at, (&found, &expected)) in found
@@ -206,6 +206,19 @@ fn products_larger_than_the_caches_agree() {
 
 proptest! {
     #![proptest_config(ProptestConfig::with_cases(48))]
+
+    #[test]
+    fn convolutions_in_winograds_form_agree(sides in vec((8..20_usize, 0..2_usize), 2), (batch, inputs, outputs) in (1..3_usize, 16..40_usize, 32..70_usize)) {
+        let axis = |&(output, before): &(usize, usize)| WindowAxis { input: output + 2 - 2 * before, output, size: 3, stride: 1, dilation: 1, before };
+        let axes = Vec::from_iter(sides.iter().map(axis));
+        let (window, input) = (Window::new(&axes).unwrap(), numbers(&shape(batch, &axes, |axis| axis.input, inputs)));
+        let (filter, bias) = (numbers(&[outputs, 3, 3, inputs]), numbers(&[outputs]));
+        let operands = Convolution { input: view(&input), filter: view(&filter), bias: Some(view(&bias)), window };
+        let bounds = [-20.0, 30.0];
+        let expected = reference(&shape(batch, &axes, |axis| axis.output, outputs), bounds, |to| convolution::convolve(operands, to));
+        let sizes = Filtering { window, batch, inputs, outputs, strides: Strides { output: 9 * inputs, tap: inputs, input: 1 }, bounds };
+        check_product(|cpu| product::convolution(cpu, &Numbers::Real, sizes, 1), [&input, &filter, &bias].map(bytes), &expected);
+    }
 
     #[test]
     fn binary_functions_broadcast([left, right, result] in broadcasting()) {

@@ -110,7 +110,7 @@ fn scheme() -> impl Strategy<Value = Scheme> {
     let choices = (
         select(&[12, 12, 31, 32][..]),
         select(&[1.0, 1.0, 1e-3, 1e-4][..]),
-        select(&[BOUNDS, UNBOUNDED][..]),
+        select(&[BOUNDS, UNBOUNDED, [0.0, 60.0]][..]),
     );
     let range = select(&[DynamicRange::Symmetric, DynamicRange::Asymmetric][..]);
     (
@@ -268,6 +268,49 @@ fn rounding_to_a_grid_agrees_at_ties_and_extremes() {
             ),
             &back,
         );
+    }
+}
+
+#[test]
+fn sums_of_every_pair_of_bytes_agree() {
+    let pairs = |byte: fn(i64) -> i64, dtype| {
+        Tensor::from_i64s(dtype, [1 << 16], &Vec::from_iter((0..1 << 16).map(byte))).unwrap()
+    };
+    // The first scales make many exact ties.
+    let reaches = [
+        [1.0, 2.0, 4.0],
+        [1.37, 2.91, 3.3],
+        [5.1, 0.03, 4.9],
+        [2.2, 2.2, 0.7],
+    ];
+    for (reaches, dtype) in reaches
+        .into_iter()
+        .zip([DType::I8, DType::I8, DType::U8, DType::I8])
+    {
+        let grids = [0, 1, 2].map(|at| Quantized::new(dtype, reaches[at], [128, 3, 250][at]));
+        let (left, right) = (pairs(|at| at, dtype), pairs(|at| at >> 8, dtype));
+        let (operands, shape) = (
+            [grids[0].operand(&left), grids[1].operand(&right)],
+            left.shape(),
+        );
+        for (function, sign) in [(Binary::Add, 1), (Binary::Sub, -1)] {
+            let expected = grids[2].reference(shape, UNBOUNDED, |to| {
+                plain::arithmetic::add(operands, sign, false, to)
+            });
+            let pairing = Pairing {
+                side: Side::Right,
+                other: shape,
+                shape,
+            };
+            let update = arithmetic::binary(
+                function,
+                grids.each_ref().map(Quantized::coding),
+                UNBOUNDED,
+                pairing,
+            )
+            .unwrap();
+            assert_same(run_update(&*update, &right, bytes(&left), shape), &expected);
+        }
     }
 }
 

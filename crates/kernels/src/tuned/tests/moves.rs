@@ -1,4 +1,4 @@
-//! Kernels that only move elements.
+//! Kernels that move or resample elements.
 
 use proptest::collection::vec;
 use proptest::sample::select;
@@ -6,6 +6,7 @@ use proptest::sample::select;
 use super::*;
 use crate::Buffer;
 use crate::reference::movement::{self as plain, Span};
+use crate::reference::resize::{self, Sampling};
 use crate::tuned::padding::{Margins, pad};
 use crate::tuned::rearrangement::rearrangement;
 
@@ -58,6 +59,22 @@ proptest! {
         let (filler, padded) = (Tensor::from_i64s(dtype, [], &[77]).unwrap(), Vec::from_iter(margins.iter().map(|axis| axis.padded)));
         let expected = reference(dtype, &padded, |to| plain::pad(view(&input), &spans, view(&filler), to));
         assert_same(run_kernel(dtype, pad(&margins, bytes(&filler)), &[&input]), &expected);
+    }
+
+    #[test]
+    fn resizing_agrees(from in [1..3_usize, 1..9, 1..9, 1..40], sizes in [1..30_usize, 1..30], mode in 0..3) {
+        let sampling = Sampling { align_corners: mode == 1, half_pixel_centers: mode == 2 };
+        let (reals, shape) = (numbers(&from), [from[0], sizes[0], sizes[1], from[3]]);
+        for (dtype, scale) in [(DType::I8, 63.0), (DType::I16, 16000.0), (DType::F32, 1.0)] {
+            let values = Vec::from_iter(reals.to_f64s().unwrap().iter().map(|x| x * scale));
+            let input = Tensor::from_f64s(dtype, from, &values).unwrap();
+            let expected = reference(dtype, &shape, |to| resize::bilinear(view(&input), sampling, to));
+            let found = run_kernel(dtype, crate::tuned::resize::bilinear(dtype, sampling, from, sizes), &[&input]);
+            match dtype {
+                DType::F32 => floats::assert_close(found, &expected.values().unwrap(), 1e-6, 1.0),
+                _ => assert_same(found, &expected),
+            }
+        }
     }
 
     #[test]

@@ -180,6 +180,12 @@ impl Vector for Floats {
     }
 
     #[inline(always)]
+    fn any_less(self, other: Self) -> bool {
+        // SAFETY: the processor has the extension.
+        unsafe { _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_LT_OQ>(self.0, other.0)) != 0 }
+    }
+
+    #[inline(always)]
     fn truncate(self) -> Ints {
         // SAFETY: the processor has the extension.
         Ints(unsafe { _mm256_cvttps_epi32(self.0) })
@@ -228,6 +234,14 @@ impl Integers for Ints {
         shift_left(a, bits) = _mm256_sllv_epi32(a, bits);
         shift_right(a, bits) = _mm256_srav_epi32(a, bits);
         dot_halves(a, b) = _mm256_madd_epi16(a, b);
+        multiply_add_high(a, b, low, high) = {
+            let even = _mm256_blend_epi32::<0xaa>(low, _mm256_slli_epi64::<32>(high));
+            let odd = _mm256_blend_epi32::<0xaa>(_mm256_srli_epi64::<32>(low), high);
+            let even = _mm256_add_epi64(_mm256_mul_epi32(a, b), even);
+            let (a, b) = (_mm256_shuffle_epi32::<0xf5>(a), _mm256_srli_epi64::<32>(b));
+            let odd = _mm256_add_epi64(_mm256_mul_epi32(a, b), odd);
+            _mm256_blend_epi32::<0xaa>(_mm256_shuffle_epi32::<0xf5>(even), odd)
+        };
         multiply_high(a, b) = {
             let half = _mm256_set1_epi64x(1 << 30);
             let even = _mm256_add_epi64(_mm256_mul_epi32(a, b), half);

@@ -160,6 +160,12 @@ impl Vector for Floats {
     }
 
     #[inline(always)]
+    fn any_less(self, other: Self) -> bool {
+        // SAFETY: the processor has the extension.
+        unsafe { _mm512_cmp_ps_mask::<_CMP_LT_OQ>(self.0, other.0) != 0 }
+    }
+
+    #[inline(always)]
     fn truncate(self) -> Ints {
         // SAFETY: the processor has the extension.
         Ints(unsafe { _mm512_cvttps_epi32(self.0) })
@@ -208,6 +214,14 @@ impl Integers for Ints {
         shift_left(a, bits) = _mm512_sllv_epi32(a, bits);
         shift_right(a, bits) = _mm512_srav_epi32(a, bits);
         dot_halves(a, b) = _mm512_madd_epi16(a, b);
+        multiply_add_high(a, b, low, high) = {
+            let even = _mm512_mask_blend_epi32(0xaaaa, low, _mm512_slli_epi64::<32>(high));
+            let odd = _mm512_mask_blend_epi32(0xaaaa, _mm512_srli_epi64::<32>(low), high);
+            let even = _mm512_add_epi64(_mm512_mul_epi32(a, b), even);
+            let (a, b) = (_mm512_shuffle_epi32::<0xf5>(a), _mm512_srli_epi64::<32>(b));
+            let odd = _mm512_add_epi64(_mm512_mul_epi32(a, b), odd);
+            _mm512_mask_shuffle_epi32::<0xf5>(odd, 0x5555, even)
+        };
         multiply_high(a, b) = {
             let half = _mm512_set1_epi64(1 << 30);
             let even = _mm512_add_epi64(_mm512_mul_epi32(a, b), half);

@@ -7,6 +7,17 @@ use super::{Integers, Narrow, Register, Vector};
 #[derive(Clone, Copy)]
 pub(in crate::tuned) struct Plain<T, const LANES: usize>([T; LANES]);
 
+/// Kept out of line, like [`set_first`], so that its loop is not compiled into every tile.
+#[inline(never)]
+fn padded<T: Copy + Default, const LANES: usize>(values: &[T]) -> [T; LANES] {
+    from_fn(|lane| values.get(lane).copied().unwrap_or_default())
+}
+
+#[inline(never)]
+fn set_first<T: Copy, const LANES: usize>(lanes: [T; LANES], values: &mut [T]) {
+    values.iter_mut().zip(lanes).for_each(|(to, x)| *to = x);
+}
+
 /// Defines methods by what they do to one lane of each argument.
 macro_rules! lanewise {
     ($($name:ident($first:ident $(, $rest:ident)*) = $lane:expr;)*) => {$(
@@ -36,9 +47,7 @@ macro_rules! register {
         fn read(values: &[$lane]) -> Self {
             match values.first_chunk() {
                 Some(&lanes) => Self(lanes),
-                None => Self(from_fn(|lane| {
-                    values.get(lane).copied().unwrap_or_default()
-                })),
+                None => Self(padded(values)),
             }
         }
 
@@ -46,7 +55,7 @@ macro_rules! register {
         fn write(self, values: &mut [$lane]) {
             match values.first_chunk_mut() {
                 Some(lanes) => *lanes = self.0,
-                None => values.iter_mut().zip(self.0).for_each(|(to, x)| *to = x),
+                None => set_first(self.0, values),
             }
         }
 
@@ -88,6 +97,11 @@ impl<const LANES: usize> Vector for Plain<f32, LANES> {
     }
 
     #[inline(always)]
+    fn any_less(self, other: Self) -> bool {
+        (0..LANES).any(|lane| self.0[lane] < other.0[lane])
+    }
+
+    #[inline(always)]
     fn truncate(self) -> Self::Integers {
         Plain(from_fn(|lane| self.0[lane] as i32))
     }
@@ -113,6 +127,10 @@ impl<const LANES: usize> Integers for Plain<i32, LANES> {
         shift_left(a, bits) = a.wrapping_shl(bits.cast_unsigned());
         shift_right(a, bits) = a.wrapping_shr(bits.cast_unsigned());
         multiply_high(a, b) = (i64::from(a).wrapping_mul(b.into()).wrapping_add(1 << 30) >> 31) as i32;
+        multiply_add_high(a, b, low, high) = {
+            let term = i64::from(high) << 32 | i64::from(low.cast_unsigned());
+            (i64::from(a).wrapping_mul(b.into()).wrapping_add(term) >> 32) as i32
+        };
         dot_halves(a, b) = {
             let low = i32::from(a as i16).wrapping_mul((b as i16).into());
             low.wrapping_add((a >> 16).wrapping_mul(b >> 16))

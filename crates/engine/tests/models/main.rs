@@ -1,5 +1,8 @@
 //! Whole models: inputs, control flow, state, and plans.
 
+mod allocation;
+mod plans;
+
 use litesmith_engine::{Cause, Engine, Error, Kernels, Options, fold};
 use litesmith_ir::ops::*;
 use litesmith_ir::{Builder, Dim, Entry, Graph, Location, Model, Result, Type, Value};
@@ -176,82 +179,4 @@ fn a_table_gives_its_default_for_an_unknown_key() {
         .unwrap()
         .run(0, &[words(&["bc", "b", "a"])]);
     assert_eq!(found.unwrap(), [Tensor::vector(vec![7_i64, -1, 5])]);
-}
-
-/// Small whole numbers make every sum exact, in any order.
-#[test]
-fn plans_follow_a_changing_batch_and_agree_with_the_reference_kernels() {
-    let model = model(|b| {
-        let x = b.input(Type::new(
-            DType::F32,
-            [b.fresh_dim(), 5.into(), 4.into(), 3.into()],
-        ));
-        let margins = b.constant(Tensor::new([4, 2], vec![0, 0, 1, 0, 0, 2, 0, 0])?);
-        let conv = Conv2d {
-            activation: Activation::Relu,
-            ..Conv2d::default()
-        };
-        let y = b.op(
-            conv,
-            [b.op(Pad, [x, margins])?, b.constant(ramp(&[7, 3, 3, 3]))],
-        )?;
-        let doubled = b.op(
-            DepthwiseConv2d::default(),
-            [y, b.constant(ramp(&[1, 2, 2, 14]))],
-        )?;
-        // Rounding down has no tuned kernel, so one plan ends here and another begins.
-        let joined = b.op(
-            Concatenation {
-                axis: 3,
-                ..Concatenation::default()
-            },
-            [b.op(Floor, [doubled])?, y],
-        )?;
-        let sizes = b.op(
-            ShapeOf {
-                output_type: DType::I32,
-            },
-            [joined],
-        )?;
-        let batch = b.op(Slice, [sizes, ints(b, &[0]), ints(b, &[1])])?;
-        let flat = b.op(
-            Reshape,
-            [
-                joined,
-                b.op(Concatenation::default(), [batch, ints(b, &[-1])])?,
-            ],
-        )?;
-        let halves = b.multi(Split { count: 2 }, [ints(b, &[1]), flat])?;
-        let small = [halves[0], halves[1]].map(|half| b.op(Relu6, [half]).unwrap());
-        let gram = b.op(
-            BatchMatMul {
-                adj_y: true,
-                ..BatchMatMul::default()
-            },
-            small,
-        )?;
-        Ok(vec![gram, flat, sizes, y, x])
-    });
-    let engine = |kernels, threads| {
-        let options = Options {
-            kernels,
-            threads,
-            ..Options::default()
-        };
-        Engine::with_options(&model, &options).unwrap()
-    };
-    let (mut tuned, mut plain) = (engine(Kernels::Tuned, 2), engine(Kernels::Reference, 1));
-    for batch in [2, 2, 1, 0, 9] {
-        let inputs = [ramp(&[batch, 5, 4, 3])];
-        let numbers = |results: Vec<Tensor>| {
-            results
-                .iter()
-                .map(|x| (x.shape().to_vec(), x.to_f64s()))
-                .collect::<Vec<_>>()
-        };
-        assert_eq!(
-            tuned.run(0, &inputs).map(numbers),
-            plain.run(0, &inputs).map(numbers)
-        );
-    }
 }
