@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from layers import (
     File,
     convolution,
@@ -104,3 +105,13 @@ def test_too_few_zeros_stay_dense(litesmith, tmp_path):
     full, sparse = both(litesmith, tmp_path, dense(pruned(64, 256, kept=0.9)))
     assert sparse.path.read_bytes() == full.path.read_bytes()
     assert "enough zeros" in sparse.notices
+
+
+def test_run_rounds_as_the_sparse_int8_kernel_does(litesmith, tmp_path):
+    operator = dense(pruned(2048, 64, block=(1, 16), kept=0.25))
+    _, sparse = both(litesmith, tmp_path, operator, "int8")
+    assert not sparse.operators("DENSIFY")
+    kernels = OpResolverType.BUILTIN_REF
+    interpreter = Interpreter(str(sparse.path), experimental_op_resolver_type=kernels)
+    expected = interpreter.get_signature_runner()(**operator.inputs())["r0"]
+    np.testing.assert_array_equal(operator.in_litesmith(litesmith, sparse.path)[0], expected)

@@ -17,7 +17,7 @@ use litesmith::{Error, ErrorKind};
 use serde::Serialize;
 
 use crate::commands::{
-    bench, calibrate, completions, convert, inspect, ops, report, run, tflite_convert, verify,
+    bench, calibrate, completions, convert, embed, inspect, ops, report, run, tflite_convert, verify,
     write_error,
 };
 pub use crate::embedded::{Host, Refusal, Reply, call, cause_of, flags, load};
@@ -48,6 +48,8 @@ enum Command {
     Verify(verify::Arguments),
     /// Store what calibration data says of a model, for convert --stats
     Calibrate(calibrate::Arguments),
+    /// Write a model as C++ source for TFLite Micro
+    Embed(embed::Arguments),
     /// Convert a model with the flags of TensorFlow's tflite_convert
     #[command(alias = "tflite_convert")]
     TfliteConvert(Box<tflite_convert::Arguments>),
@@ -74,6 +76,7 @@ impl Command {
             Command::Bench(arguments) => Reply::of(bench::run(arguments)?),
             Command::Verify(arguments) => Reply::of(verify::run(arguments)?),
             Command::Calibrate(arguments) => Reply::of(calibrate::run(arguments, host)?),
+            Command::Embed(arguments) => Reply::of(embed::run(arguments)?),
             Command::TfliteConvert(arguments) => Reply::of(tflite_convert::run(*arguments, host)?),
             Command::Report(arguments) => Reply::of(report::run(arguments)?),
             Command::Completions(arguments) => {

@@ -6,4 +6,5 @@ pub mod cost;
 pub mod float16;
 pub mod metadata;
 pub mod report;
+pub mod micro;
 pub mod target_file;

@@ -302,7 +302,7 @@ impl<'a> Execution<'a> {
                 .map(|&slot| self.program.outcome(slot))
                 .collect(),
             intermediates: &step.intermediates,
-            rounding: self.shared.rounding,
+            rounding: step.rounding(self.shared.rounding),
         };
         call.infer(step.operands.iter().map(|slot| Some(&slots[(*slot)?].ty)))?;
         let operands = (0..call.arguments.len()).map(|at| call.shape(at).unwrap_or_default());

@@ -1,9 +1,11 @@
 //! A graph as lists of steps, each of which says what can be freed after it.
 
+use litesmith_ir::ops::FullyConnected;
 use litesmith_ir::{Graph, Location, Node, Op, Origin, Region, Type, Value};
 use litesmith_tensor::Constant;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::Rounding;
 use crate::call::Outcome;
 use crate::scaling::Scaling;
 
@@ -33,12 +35,26 @@ pub(crate) struct Step {
     pub op: Op,
     /// The scales of the kernel's inner steps.
     pub intermediates: Vec<Option<Scaling>>,
+    /// Whether it is a dense layer whose weights are stored sparse.
+    is_sparse: bool,
     pub location: Location,
     pub operands: Vec<Option<Slot>>,
     pub results: Vec<Slot>,
     pub blocks: Vec<Block>,
     /// The values of this block that no later step needs.
     pub last_uses: Vec<Slot>,
+}
+
+impl Step {
+    /// Whose arithmetic it follows in a runtime. LiteRT's sparse kernel rescales in fixed point, as
+    /// TFLite Micro's dense one does.
+    pub fn rounding(&self, runtime: Rounding) -> Rounding {
+        if self.is_sparse {
+            Rounding::Micro
+        } else {
+            runtime
+        }
+    }
 }
 
 /// A region.
@@ -139,12 +155,15 @@ impl Compiler<'_> {
             op => (op, &[][..]),
         };
         self.steps += 1;
+        let weights = graph.operands(node).get(1);
         let operands = graph.operands(node).iter();
         Step {
             number: self.steps,
             node,
             op: op.clone(),
             intermediates: intermediates.iter().map(Scaling::of).collect(),
+            is_sparse: op.is::<FullyConnected>()
+                && weights.is_some_and(|&w| graph.sparsity(w).is_some()),
             location: graph.location(node).clone(),
             operands: operands
                 .map(|value| Some(self.slot(value.present()?)))

@@ -13,6 +13,7 @@ use litesmith_tensor::Storage;
 use litesmith_tflite::Written;
 use serde::Serialize;
 
+use crate::arena::{self, Arena};
 use crate::check::Lineage;
 use crate::destination::{Destination, check_distinct};
 use crate::error::Result;
@@ -79,6 +80,8 @@ pub(crate) struct Compiled {
     /// How it divides between the target and its fallback.
     pub delegation: Option<Delegation>,
     float16: Option<Float16Check>,
+    /// What it needs in TFLite Micro, if that is the target.
+    pub arena: Option<Arena>,
     /// What the self-check needs, unless it is switched off.
     lineage: Option<Lineage>,
 }
@@ -128,7 +131,11 @@ pub(crate) fn compile(source: &Source, options: &Options) -> Result<Compiled> {
     let lack = fitting::lack_of_integers(&model, &target);
     model.notices.extend(lack);
     description.attach(&mut model)?;
+    let arena = target
+        .plans_memory
+        .then(|| stage("arena", || arena::plan(&mut model)));
     Ok(Compiled {
+        arena: arena.transpose()?,
         delegation: Delegation::of(&model, &target),
         float16: in_float16,
         model,
@@ -185,7 +192,7 @@ pub(crate) fn write(model: &Model, output: impl Write + Seek, path: &Path) -> Re
     written.map_err(|error| explain::writing(error, path))
 }
 
-fn write_to_memory(model: &Model) -> Result<(Vec<u8>, Written)> {
+pub(crate) fn write_to_memory(model: &Model) -> Result<(Vec<u8>, Written)> {
     let mut bytes = Vec::new();
     let written = write(model, Cursor::new(&mut bytes), Path::new(IN_MEMORY))?;
     Ok((bytes, written))
@@ -227,6 +234,8 @@ pub struct Summary {
     pub fidelity: Vec<Fidelity>,
     /// What the self-check has compared. A file that fails it is not written.
     pub check: Check,
+    /// The [`Arena::bytes`] that it needs, if the target is TFLite Micro.
+    pub arena_bytes: Option<u64>,
 }
 
 impl Summary {
@@ -244,6 +253,7 @@ impl Summary {
             notices: explain::notices(&model.notices),
             fidelity: report.iter().flat_map(Fidelity::all_of).collect(),
             check,
+            arena_bytes: compiled.arena.as_ref().map(|arena| arena.bytes),
         }
     }
 }

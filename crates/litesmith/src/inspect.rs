@@ -8,8 +8,9 @@ use litesmith_ir::{Model, Selection};
 use litesmith_tensorflow::{DeclaredSignature, Input, survey_graph_def, survey_saved_model};
 use serde::Serialize;
 
+use crate::arena::Arena;
 use crate::census::Census;
-use crate::convert::{compile, write};
+use crate::convert::{Compiled, compile, write};
 use crate::source::Source;
 use crate::{Delegation, TensorGroup, explain};
 use crate::{Error, ErrorKind, Format, OperatorUse, Options, Port, Result, Signature};
@@ -45,6 +46,10 @@ pub struct Inspection {
     pub metadata: BTreeMap<String, u64>,
     /// The size of the archive of labels and other files that is appended to it.
     pub archive_bytes: Option<u64>,
+    /// The [`Arena::bytes`] that it needs, if the target is TFLite Micro.
+    pub arena_bytes: Option<u64>,
+    /// What that is made of.
+    pub arena: Option<Arena>,
     /// As in [`Summary::notices`](crate::Summary::notices).
     pub notices: Vec<String>,
     /// Why it cannot be converted as it stands.
@@ -58,8 +63,10 @@ pub fn inspect(path: impl AsRef<Path>, options: &Options) -> Result<Inspection> 
     inspection.survey(&source, &options.selection)?;
     let is_whole = options.selection == Selection::default();
     match as_written(&source, options) {
-        Ok((model, census)) => {
+        Ok((model, census, arena)) => {
             inspection.describe(&model, census);
+            inspection.arena_bytes = arena.as_ref().map(|arena| arena.bytes);
+            inspection.arena = arena;
             inspection.delegation = Delegation::of(&model, &target);
         }
         Err(error) => match error.kind() {
@@ -72,17 +79,19 @@ pub fn inspect(path: impl AsRef<Path>, options: &Options) -> Result<Inspection> 
     Ok(inspection)
 }
 
-fn as_written(source: &Source, options: &Options) -> Result<(Model, Census)> {
+fn as_written(source: &Source, options: &Options) -> Result<(Model, Census, Option<Arena>)> {
     if source.format == Format::Tflite {
         let model = source.read(&options.selection)?;
         let census = Census::of(&model);
-        return Ok((model, census));
+        let in_micro = options.load_target()?.plans_memory;
+        let arena = in_micro.then(|| Arena::of_file(&source.contents, &source.path));
+        return Ok((model, census, arena.transpose()?));
     }
-    let model = compile(source, options)?.model;
+    let Compiled { model, arena, .. } = compile(source, options)?;
     let mut census = Census::of(&model);
     // Only the writer knows all that LiteRT would refuse.
     census.recount(write(&model, io::empty(), &source.path)?.operators);
-    Ok((model, census))
+    Ok((model, census, arena))
 }
 
 impl Inspection {
@@ -100,6 +109,8 @@ impl Inspection {
             delegation: None,
             metadata: BTreeMap::new(),
             archive_bytes: None,
+            arena_bytes: None,
+            arena: None,
             notices: Vec::new(),
             obstacle: None,
         }

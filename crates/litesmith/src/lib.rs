@@ -17,6 +17,7 @@
 //! # Ok::<(), litesmith::Error>(())
 //! ```
 
+mod arena;
 mod arguments;
 mod array;
 mod arrays;
@@ -28,6 +29,7 @@ mod convert;
 mod delegation;
 mod depfile;
 mod destination;
+mod embed;
 mod error;
 mod explain;
 mod fallback;
@@ -47,6 +49,7 @@ mod trace;
 mod verify;
 mod wire;
 
+pub use arena::Arena;
 pub use array::{Array, Element, ElementType};
 pub use arrays::Arrays;
 pub use bench::{Benchmark, LayerTime, bench};
@@ -56,6 +59,7 @@ pub use check::{Check, CheckStatus};
 pub use convert::{Converted, Summary, convert, convert_to_bytes};
 pub use delegation::{Delegation, LeftOut, Partition};
 pub use destination::check_distinct;
+pub use embed::{Embedded, embed};
 pub use error::{Error, ErrorKind, Result};
 pub use float16::Float16Check;
 pub use inspect::{Inspection, inspect};

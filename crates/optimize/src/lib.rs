@@ -11,11 +11,13 @@ mod passes;
 mod pipeline;
 mod rewrite;
 mod rules;
+mod sharing;
 pub mod target;
 
 use litesmith_ir::{Located, Location};
 
 pub use pipeline::{compile, finish, prepare, rule_names};
+pub use sharing::Sharing;
 
 /// How to run the passes.
 #[derive(Debug, Clone, Default)]

@@ -2,10 +2,12 @@
 
 mod clean_up;
 mod int64;
+mod memory;
 mod regions;
 mod schedule;
 
 pub(crate) use clean_up::{clean_up, fold_constants};
 pub(crate) use int64::narrow_int64;
+pub(crate) use memory::lower_peak_memory;
 pub(crate) use regions::close_regions;
 pub(crate) use schedule::{group_delegated_operators, group_flex_operators};

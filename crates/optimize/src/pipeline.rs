@@ -29,6 +29,8 @@ enum Work {
     Fitting(&'static [&'static [Rule]]),
     /// Another pass, for a target with limits of its own.
     ForTargets(&'static Pass),
+    /// Another pass, unless memory counts for more than speed.
+    ForSpeed(&'static Pass),
     /// Runs once.
     Function(fn(&mut Graph, &mut Context<'_>)),
 }
@@ -53,6 +55,11 @@ const fn for_targets(pass: &'static Pass) -> Pass {
     Pass { name, work }
 }
 
+const fn for_speed(pass: &'static Pass) -> Pass {
+    let (name, work) = (pass.name, Work::ForSpeed(pass));
+    Pass { name, work }
+}
+
 const fn function(name: &'static str, function: fn(&mut Graph, &mut Context<'_>)) -> Pass {
     let work = Work::Function(function);
     Pass { name, work }
@@ -62,6 +69,7 @@ const UNQUANTIZE: Pass = legalize("unquantize", &[legalize::FAKE_QUANT]);
 const SNAP: Pass = legalize("snap", &[legalize::SNAP_WEIGHTS]);
 const LEGALIZE: Pass = legalize("legalize", legalize::KERNELS);
 const FIT: Pass = fit("fit", legalize::fitting::OPERATORS);
+const MERGE: Pass = optimize("merge", &[siblings::RULES]);
 const TIDY: Pass = optimize("tidy", &[reshapes::RULES, slices::RULES]);
 
 /// What comes before quantizing.
@@ -109,7 +117,7 @@ const OPTIMIZING: &[Pass] = &[
     ),
     legalize("expand", &[legalize::COMPOSITES]),
     optimize("fuse", &[fusion::RULES]),
-    optimize("merge", &[siblings::RULES]),
+    for_speed(&MERGE),
     optimize("delegate", &[delegation::RULES]),
     LEGALIZE,
     FIT,
@@ -125,6 +133,11 @@ const FINISHING: &[Pass] = &[
     function("close", |graph, _| passes::close_regions(graph)),
     function("schedule", |graph, _| passes::group_flex_operators(graph)),
     function("partition", passes::group_delegated_operators),
+    function("compact", |graph, context| {
+        if context.settings.target.plans_memory {
+            passes::lower_peak_memory(graph);
+        }
+    }),
 ];
 
 /// The passes of a model that stays in float.
@@ -186,6 +199,11 @@ const ORDER: &[(&str, &str, &str)] = &[
         "a kernel's limits may need an operator that the target lacks",
     ),
     ("fit", "partition", "what is respelled joins a partition"),
+    (
+        "close",
+        "compact",
+        "a captured value must count as an operand",
+    ),
     ("legalize", "schedule", "a new operator may split a group"),
 ];
 
@@ -193,7 +211,7 @@ impl Pass {
     fn rules(&self) -> impl Iterator<Item = &'static Rule> + use<> {
         let tables = match self.work {
             Work::Rules(_, tables) | Work::Fitting(tables) => tables,
-            Work::ForTargets(pass) => return pass.rules(),
+            Work::ForTargets(pass) | Work::ForSpeed(pass) => return pass.rules(),
             Work::Function(_) => &[],
         };
         tables.iter().copied().flatten()
@@ -211,7 +229,10 @@ impl Pass {
                 limited.for_each(|(level, _)| self.sweep(graph, context, Purpose::Fit(level)));
             }
             Work::ForTargets(pass) if target.has_limits() => pass.run(graph, context),
-            Work::ForTargets(_) => {}
+            Work::ForSpeed(pass) if target.chain().all(|each| !each.plans_memory) => {
+                pass.run(graph, context);
+            }
+            Work::ForTargets(_) | Work::ForSpeed(_) => {}
             Work::Function(function) => function(graph, context),
         }
     }

@@ -73,3 +73,6 @@ pub const DUMPED: usize = 2_000_000;
 
 /// The most threads that the engine starts.
 pub const THREADS: usize = 256;
+
+/// The most tensors, or operators, in a model whose TFLite Micro arena is worked out.
+pub const ARENA_TENSORS: usize = 1 << 14;

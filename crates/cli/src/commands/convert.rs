@@ -8,7 +8,7 @@ use litesmith::{Options, Result, Summary};
 use serde::Serialize;
 
 use super::delegation::write_delegation;
-use super::{write_check, write_counts, write_notices, write_signatures};
+use super::{ARENA_TERMS, write_check, write_counts, write_notices, write_signatures};
 use crate::Host;
 use crate::page::{Page, Report, counted, scaled};
 use crate::quantizing::{Quantizing, Samples};
@@ -142,6 +142,9 @@ impl Report for Converted {
                 "{verdict} in simulated float16, on {}",
                 counted(simulated.calls, "call")
             ));
+        }
+        if let Some(bytes) = summary.arena_bytes {
+            page.heading(format!("an arena of {bytes} bytes, {ARENA_TERMS}"));
         }
         write_notices(page, &summary.notices);
     }

@@ -7,7 +7,7 @@ use litesmith::{Granularity, Inspection, OperatorUse, Result, TensorGroup, Wire}
 use serde::Serialize;
 
 use super::delegation::write_partitions;
-use super::{write_counts, write_error, write_notices, write_signatures};
+use super::{write_arena, write_counts, write_error, write_notices, write_signatures};
 use crate::page::{Page, Report, counted, scaled};
 use crate::selection::Selection;
 
@@ -76,6 +76,7 @@ impl Report for Inspection {
             .iter()
             .for_each(|each| write_partitions(page, each));
         write_tensors(page, &self.tensors);
+        self.arena.iter().for_each(|arena| write_arena(page, arena));
         if !self.metadata.is_empty() || self.archive_bytes.is_some() {
             page.heading("metadata");
             let blobs = self.metadata.iter().map(|(name, &n)| (name.as_str(), n));

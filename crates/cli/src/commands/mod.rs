@@ -5,6 +5,7 @@ pub mod calibrate;
 pub mod completions;
 pub mod convert;
 mod delegation;
+pub mod embed;
 pub mod inspect;
 pub mod ops;
 pub mod report;
@@ -16,7 +17,7 @@ mod wire;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use litesmith::{Check, CheckStatus, Error, Signature};
+use litesmith::{Arena, Check, CheckStatus, Error, Signature};
 
 use crate::page::{Page, counted};
 
@@ -63,6 +64,40 @@ fn write_check(page: &mut Page, check: &Check, beside: &str) {
         _ => format!("partly checked beside {beside}, on {calls}"),
     });
     page.table(check.reasons.iter().map(|reason| [reason.clone()]));
+}
+
+/// What an arena's size holds for, and what it does not.
+const ARENA_TERMS: &str = "with the reference kernels on a 64-bit host; vendors' kernels need more";
+
+fn write_arena(page: &mut Page, arena: &Arena) {
+    page.heading(format!("an arena of {} bytes, {ARENA_TERMS}", arena.bytes));
+    let planner = if arena.planned {
+        "by the file's plan"
+    } else {
+        "by the runtime, as the file has no plan"
+    };
+    let parts = [
+        ("tensors", arena.tensor_bytes, format!("placed {planner}")),
+        (
+            "state",
+            arena.state_bytes,
+            "kept from one call to the next".into(),
+        ),
+        (
+            "overhead",
+            arena.overhead_bytes,
+            "the runtime's and its kernels' own".into(),
+        ),
+    ];
+    let parts = parts.into_iter().filter(|&(_, bytes, _)| bytes > 0);
+    page.table(parts.map(|(part, bytes, what)| [part.to_owned(), bytes.to_string(), what]));
+    if let Some(name) = &arena.fullest_at {
+        page.line(format!("  it is fullest while {name} is computed"));
+    }
+    if !arena.uncounted.is_empty() {
+        let names = arena.uncounted.join(", ");
+        page.line(format!("  what the kernels of {names} take is not counted"));
+    }
 }
 
 fn write_notices(page: &mut Page, notices: &[String]) {

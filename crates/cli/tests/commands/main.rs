@@ -3,6 +3,7 @@
 mod calibrating;
 mod converting;
 mod dumping;
+mod embedding;
 mod inspecting;
 mod keras;
 mod manual;

@@ -186,7 +186,7 @@ impl<'a> Planner<'a> {
             step,
             operands,
             outcomes,
-            rounding: self.rounding,
+            rounding: step.rounding(self.rounding),
         })
     }
 

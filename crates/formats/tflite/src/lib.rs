@@ -16,5 +16,5 @@ mod write;
 
 pub use dump::dump;
 pub use error::Error;
-pub use read::{is_tflite, read};
+pub use read::{is_tflite, outline, read};
 pub use write::{INITIALIZER_CALL, Written, refusals, write};

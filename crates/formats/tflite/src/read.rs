@@ -3,6 +3,7 @@
 mod decode;
 mod graph;
 mod options;
+pub mod outline;
 mod select;
 mod sparse;
 mod tensors;

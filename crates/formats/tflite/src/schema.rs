@@ -2,6 +2,7 @@
 
 use litesmith_ir::ops::Options;
 pub use litesmith_ir::ops::{coded_dtype as dtype, dtype_code};
+use litesmith_tensor::Storage;
 
 pub const IDENTIFIER: &str = "TFL3";
 pub const VERSION: u32 = 3;
@@ -22,6 +23,13 @@ pub const BUFFER_LOCATION: &str = "buffer_location";
 pub const MEMORY_PLAN: &str = "OfflineMemoryAllocation";
 /// How many integers precede the offsets: a version, and the counts of subgraphs and tensors.
 pub const MEMORY_PLAN_HEADER: usize = 3;
+
+/// The contents of [`MEMORY_PLAN`].
+pub fn memory_plan(subgraphs: usize, offsets: &[Option<u32>]) -> Storage {
+    let mut plan = vec![0, subgraphs as u32, offsets.len() as u32];
+    plan.extend(offsets.iter().map(|offset| offset.unwrap_or(u32::MAX)));
+    Storage::from_vec(plan)
+}
 
 /// Declares a module for each table, with the slot of each field that is read or written.
 macro_rules! tables {

@@ -65,7 +65,7 @@ conditions! {
     Doubling "a factor of 2, 4 or 8 along both axes" doubling;
     ZeroConstant "no constant operand, or two operands of which one is all zeros" zero_constant;
     PerTensor "operands with a single scale" per_tensor;
-    PlainCell "an input gate, and no peephole, projection or normalization" plain_cell;
+    PlainCell "tanh, an input gate, and no peephole, projection or normalization" plain_cell;
     AxesFromFront "axes that are counted from the front" axes_from_front;
     NoBlocks "weights that are not quantized in blocks" no_blocks;
     MatchingWeights "weights of the data's type" |x| Some(x.operand(1)?.dtype == x.data()?.dtype);
@@ -73,6 +73,9 @@ conditions! {
     SymmetricWeights "weights with a zero point of 0" symmetric_weights;
     WholeBytes "rows of whole bytes, and blocks of a multiple of 32 weights" whole_bytes;
     ModerateScales "scales that are closer to each other" moderate_scales;
+    SameGrid "a result with its operand's scale and zero point" |x| Some(x.data()?.quantization == x.result()?.quantization);
+    StatedMultiplier "a depth multiplier that agrees with its filter" stated_multiplier;
+    WideBias "an int64 bias" wide_bias;
 }
 
 /// An operator in its graph. It may be opaque, with operands of any number and rank.
@@ -262,9 +265,20 @@ fn per_tensor(x: Instance) -> Option<bool> {
 }
 
 fn plain_cell(x: Instance) -> Option<bool> {
-    x.op().get::<UnidirectionalSequenceLstm>()?;
+    let is_usual = x.op().get::<UnidirectionalSequenceLstm>()?.activation == Activation::Tanh;
     let mut extras = [9, 10, 11, 16, 17, 20, 21, 22, 23].into_iter();
-    Some(x.value(1).is_some() && extras.all(|position| x.value(position).is_none()))
+    Some(is_usual && x.value(1).is_some() && extras.all(|position| x.value(position).is_none()))
+}
+
+fn stated_multiplier(x: Instance) -> Option<bool> {
+    let stated = x.op().get::<DepthwiseConv2d>()?.depth_multiplier;
+    let channels = |position| x.operand(position)?.shape.last()?.size();
+    Some(usize::try_from(stated).is_ok_and(|each| channels(0).map(|n| n * each) == channels(1)))
+}
+
+fn wide_bias(x: Instance) -> Option<bool> {
+    let bias = x.graph.operands_in_role(x.node, Role::Bias).next()?;
+    Some(x.graph.dtype(bias) == litesmith_tensor::DType::I64)
 }
 
 fn axes_from_front(x: Instance) -> Option<bool> {

@@ -7,6 +7,9 @@ use crate::Error;
 use crate::flatbuffer::{Flatbuffer, Table};
 use crate::schema::{self, *};
 
+/// A custom operator that holds no addresses.
+const DETECTION: &str = "TFLite_Detection_PostProcess";
+
 type Result<T> = std::result::Result<T, Error>;
 
 pub struct File<'a> {
@@ -128,24 +131,32 @@ pub fn decode<'a>(flatbuffer: &'a Flatbuffer<'a>, storage: &'a Storage) -> Resul
         let data = decoder.buffer(table.scalar(metadata::BUFFER)?)?;
         Ok((table.string(metadata::NAME)?, data))
     })?;
-    let plan = metadata.iter().find(|(name, _)| name == MEMORY_PLAN);
-    let plan = plan.filter(|_| decoder.codes.iter().any(|code| !code.custom.is_empty()));
-    if let Some((_, plan)) = plan {
-        let offsets = plan.as_chunks().0.iter().skip(MEMORY_PLAN_HEADER);
+    let is_unknown = |code: &OperatorCode| !["", DETECTION].contains(&code.custom.as_str());
+    let is_pinned = metadata.iter().any(|(name, _)| name == MEMORY_PLAN)
+        && decoder.codes.iter().any(is_unknown);
+    if is_pinned {
         let tensors = subgraphs
             .iter_mut()
             .flat_map(|subgraph| &mut subgraph.tensors);
-        for (tensor, &offset) in tensors.zip(offsets) {
-            tensor.arena_offset = i32::from_le_bytes(offset).try_into().ok();
+        for (tensor, offset) in tensors.zip(planned_offsets(&metadata)) {
+            tensor.arena_offset = offset;
         }
     }
     Ok(File {
-        is_pinned: plan.is_some(),
+        is_pinned,
         codes: decoder.codes,
         subgraphs,
         signatures,
         metadata,
     })
+}
+
+/// The offset that a file's memory plan gives each tensor, if it has a plan.
+pub fn planned_offsets(metadata: &[(String, Storage)]) -> impl Iterator<Item = Option<u32>> {
+    let plan = metadata.iter().find(|(name, _)| name == MEMORY_PLAN);
+    let words = plan.into_iter().flat_map(|(_, plan)| plan.as_chunks().0);
+    let offsets = words.skip(MEMORY_PLAN_HEADER);
+    offsets.map(|&offset| i32::from_le_bytes(offset).try_into().ok())
 }
 
 fn code(table: Table) -> Result<OperatorCode> {

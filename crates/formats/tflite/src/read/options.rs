@@ -21,6 +21,13 @@ pub(crate) fn spec_of(code: i32) -> Option<&'static Spec> {
     SPECS.get(&code).copied()
 }
 
+/// The subgraph that a CALL_ONCE runs.
+pub fn initializer(file: &File, operator: &Operator) -> Result<usize, Error> {
+    let options = operator.options(Options::First(schema::CALL_ONCE_OPTIONS))?;
+    let subgraph = options.map_or(Ok(0), |options| options.scalar::<i32>(0))?;
+    decode::index(subgraph, file.subgraphs.len(), "subgraph")
+}
+
 /// An operator with its attributes, and the subgraph of each of its regions. `result` is the
 /// element type of its first result.
 pub fn operator(

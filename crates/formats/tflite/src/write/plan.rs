@@ -98,9 +98,7 @@ fn memory_plan(file: &File) -> Option<Storage> {
     let tensors = file.subgraphs.iter().flat_map(|subgraph| &subgraph.tensors);
     let offsets: Vec<_> = tensors.map(|tensor| tensor.arena_offset).collect();
     offsets.iter().flatten().next()?;
-    let mut plan = vec![0, file.subgraphs.len() as u32, offsets.len() as u32];
-    plan.extend(offsets.iter().map(|offset| offset.unwrap_or(u32::MAX)));
-    Some(Storage::from_vec(plan))
+    Some(schema::memory_plan(file.subgraphs.len(), &offsets))
 }
 
 fn misfits(graph: &Graph) -> impl Iterator<Item = Located> {

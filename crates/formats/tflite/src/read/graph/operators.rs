@@ -96,9 +96,7 @@ impl Scope<'_, '_, '_> {
             let what = "CALL_ONCE after an operator with effects, or in a branch,";
             return Err(Error::Unsupported(what.into()));
         }
-        let options = operator.options(Options::First(schema::CALL_ONCE_OPTIONS))?;
-        let subgraph = options.map_or(Ok(0), |options| options.scalar::<i32>(0))?;
-        let subgraph = decode::index(subgraph, self.reader.file.subgraphs.len(), "subgraph")?;
+        let subgraph = options::initializer(self.reader.file, operator)?;
         if !self.reader.initializers.contains(&subgraph) {
             self.reader.initializers.push(subgraph);
         }
