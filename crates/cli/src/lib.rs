@@ -17,8 +17,8 @@ use litesmith::{Error, ErrorKind};
 use serde::Serialize;
 
 use crate::commands::{
-    bench, calibrate, completions, convert, embed, inspect, ops, report, run, tflite_convert, verify,
-    write_error,
+    bench, calibrate, completions, convert, embed, inspect, ops, report, run, tflite_convert,
+    verify, write_error,
 };
 pub use crate::embedded::{Host, Refusal, Reply, call, cause_of, flags, load};
 use crate::page::{Page, Report, render};

@@ -7,7 +7,8 @@ use litesmith::Options;
 
 #[derive(Args)]
 pub struct Selection {
-    /// A SavedModel folder, a .keras or .h5 file, a frozen GraphDef (binary or text) or a .tflite file
+    /// A SavedModel folder, a .keras or .h5 file, a frozen GraphDef (binary or text), an ONNX model
+    /// or a .tflite file
     pub model: PathBuf,
     /// A signature to take; all serving signatures by default
     #[arg(long = "signature", value_name = "KEY")]
@@ -24,6 +25,9 @@ pub struct Selection {
     /// Fix an input's shape; ? or -1 leaves a dimension dynamic, and NAME= is a scalar
     #[arg(long = "input-shape", value_name = "NAME=1,224,224,3", value_parser = input_shape)]
     input_shapes: Vec<InputShape>,
+    /// Make NHWC of the NCHW images among the inputs and outputs
+    #[arg(long)]
+    channels_last: bool,
     /// What will run the file: litert, xnnpack, gpu, qualcomm, edgetpu, micro, ethos-u or a file
     #[arg(long, value_name = "TARGET")]
     target: Option<PathBuf>,
@@ -37,7 +41,7 @@ struct InputShape {
 
 impl Selection {
     pub fn options(&self) -> Options {
-        let mut options = Options::new();
+        let mut options = Options::new().channels_last(self.channels_last);
         options = self.signatures.iter().fold(options, Options::signature);
         options = self.tags.iter().fold(options, Options::tag);
         options = self.cut_inputs.iter().fold(options, Options::input);

@@ -1,6 +1,6 @@
 //! Counted loops, and running results along an axis.
 
-use litesmith_ir::ops::{Reverse, While};
+use litesmith_ir::ops::{DynamicUpdateSlice, Fill, Reverse, While};
 use litesmith_ir::{Builder, Dim, Fault, Result, Value, fault};
 use litesmith_tensor::DType;
 
@@ -45,6 +45,48 @@ fn repeat(b: &Builder, count: Value, state: Vec<Value>, step: Step) -> Result<Ve
         return (0..count).try_fold(state, |state, number| step(b.int(number), &state));
     }
     in_loop(b, count, state, step)
+}
+
+/// One step of a recurrence. From its int32 number, its row of the sequence and the states, it
+/// gives its output and then the new states.
+type Recurrence<'a> = &'a dyn Fn(Value, Value, &[Value]) -> Result<Vec<Value>>;
+
+/// Runs a recurrence along the first axis of `sequence`. Gives the stacked outputs, which are each
+/// like the first state, and then the last states.
+pub fn recur(
+    b: &Builder,
+    sequence: Value,
+    initial: &[Value],
+    step: Recurrence,
+) -> Result<Vec<Value>> {
+    let steps = b.dim(sequence, 0)?;
+    if steps == 1 {
+        let mut results = step(b.int(0), b.at(sequence, 0, 0)?, initial)?;
+        results[0] = b.expand_dims(results[0], &[0])?;
+        return Ok(results);
+    }
+    let near = [sequence, initial[0]];
+    let dims = [std::slice::from_ref(&steps), &b.shape(initial[0])].concat();
+    let zeros = b.op(
+        Fill,
+        [
+            b.dims_value(&dims, &near)?,
+            b.scalar(b.dtype(initial[0]), 0.0)?,
+        ],
+    )?;
+    in_loop(
+        b,
+        b.dim_value(&steps, &near)?,
+        [&[zeros], initial].concat(),
+        &|number, state| {
+            let mut results = step(number, b.gather(sequence, number, 0)?, &state[1..])?;
+            let mut corner = vec![b.int(0); dims.len()];
+            corner[0] = number;
+            let row = b.expand_dims(results[0], &[0])?;
+            results[0] = b.op(DynamicUpdateSlice, [state[0], row, b.pack(&corner, 0)?])?;
+            Ok(results)
+        },
+    )
 }
 
 /// How many times a size must be halved, rounding down, to reach 0.

@@ -2,6 +2,7 @@
 //!
 //! Internal to litesmith: any release may change this crate.
 
+mod axes;
 pub mod bits;
 mod blocks;
 pub mod colour;
@@ -14,6 +15,8 @@ pub mod elementary;
 mod erf;
 mod fake_quant;
 pub mod fourier;
+pub mod grid;
+mod guard;
 mod incomplete;
 mod iteration;
 pub mod linear_algebra;
@@ -32,6 +35,7 @@ pub mod speech;
 mod suppression;
 mod windows;
 
+pub use axes::{Extreme, as_last_axis, move_axis};
 pub use blocks::{Spacing, gather_blocks};
 pub use complex::{Complex, conjugate};
 pub use convolution::{convolution, depthwise_filter, transposed_convolution};
@@ -39,11 +43,12 @@ pub use detection::{Detections, decode_boxes};
 pub use einsum::einsum;
 pub use erf::{erf, erfc, polynomial};
 pub use fake_quant::{fake_quant, snap};
+pub use guard::guarded;
 pub use incomplete::{incomplete_beta, incomplete_gamma};
-pub use iteration::{Scan, in_loop};
+pub use iteration::{Scan, in_loop, recur};
 pub use normalization::{BatchNorm, along_axis};
 pub use philox::Philox;
-pub use pooling::{Pooling, pool};
+pub use pooling::{Pooling, padded_pool, pool};
 pub use search::{Side, search_sorted};
 pub use sliding::{Border, Channels, Sliding};
 pub use soft_suppression::{SoftSuppression, overlaps};

@@ -28,7 +28,7 @@ pub enum Filter {
 }
 
 impl Filter {
-    fn radius(self) -> f64 {
+    pub(crate) fn radius(self) -> f64 {
         match self {
             Self::Box | Self::Triangle => 1.0,
             Self::Cubic(_) | Self::Mitchell => 2.0,
@@ -37,7 +37,7 @@ impl Filter {
         }
     }
 
-    fn weights(self, b: &Builder, offsets: Value) -> Result<Value> {
+    pub(crate) fn weights(self, b: &Builder, offsets: Value) -> Result<Value> {
         let x = b.abs(offsets)?;
         let pieces = |near: &[f64], far: &[f64]| {
             b.select(
@@ -135,6 +135,33 @@ impl<'a, 'g> Resampling<'a, 'g> {
             b.within(centers, 0.0, self.size)?,
         )?;
         let weights = b.select(counts, filter.weights(b, offsets)?, 0.0)?;
+        self.weighted(sources, normalized(b, weights)?)
+    }
+
+    /// Filters the image at a vector of `places`, with the filter stretched to `width`. Outside
+    /// the image its outermost pixels repeat, unless it `excludes_outside`.
+    pub fn at(
+        &self,
+        filter: Filter,
+        places: Value,
+        width: Value,
+        excludes_outside: bool,
+    ) -> Result<Value> {
+        let b = self.b;
+        let (places, reach) = (
+            b.append_axes(places, 1)?,
+            b.ceil(b.mul(width, filter.radius())?)?,
+        );
+        let first = b.sub(b.add(b.floor(places)?, 1.0)?, reach)?;
+        let sources = self.run(first, b.mul(reach, 2.0)?)?;
+        let mut weights = filter.weights(b, b.div(b.sub(sources, places)?, width)?)?;
+        if excludes_outside {
+            weights = b.select(
+                b.within(sources, 0.0, b.sub(self.size, 1.0)?)?,
+                weights,
+                0.0,
+            )?;
+        }
         self.weighted(sources, normalized(b, weights)?)
     }
 

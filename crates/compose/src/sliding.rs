@@ -1,6 +1,6 @@
 //! How windows slide over an input with any number of spatial axes, in either layout.
 
-use litesmith_ir::ops::Padding;
+use litesmith_ir::ops::{PadV2, Padding, Window};
 use litesmith_ir::{Builder, Dim, Result, Value, ensure};
 
 /// Where the channels lie. The batch always comes first.
@@ -95,6 +95,55 @@ impl Sliding {
             );
         }
         Ok(axes)
+    }
+
+    /// A channels-last input and a border that together give windows of `sizes` these `margins`,
+    /// which are for all its axes. The input is padded only where LiteRT's own padding differs.
+    pub fn bordered(
+        &self,
+        b: &Builder,
+        input: Value,
+        sizes: &[Dim],
+        margins: &[(Dim, Dim)],
+        filler: f64,
+    ) -> Result<(Value, Border)> {
+        if margins
+            .iter()
+            .all(|(before, after)| *before == 0 && *after == 0)
+        {
+            return Ok((input, Border::Valid));
+        }
+        if self.pads_alike(&b.shape(input), sizes, margins) {
+            return Ok((input, Border::Same));
+        }
+        let padded = match filler == 0.0 {
+            true => b.pad(input, margins)?,
+            false => b.op(
+                PadV2,
+                [
+                    input,
+                    b.paddings(input, margins)?,
+                    b.scalar(b.dtype(input), filler)?,
+                ],
+            )?,
+        };
+        Ok((padded, Border::Valid))
+    }
+
+    /// Whether [`Border::Same`] puts the windows where these margins do.
+    fn pads_alike(&self, image: &[Dim], sizes: &[Dim], margins: &[(Dim, Dim)]) -> bool {
+        sizes.iter().enumerate().all(|(axis, size)| {
+            let window = Window::new(
+                size,
+                self.strides[axis] as i32,
+                self.dilations[axis] as i32,
+                Padding::Same,
+            );
+            let (length, (before, after)) = (&image[axis + 1], &margins[axis + 1]);
+            let own = window.margins(length);
+            let steps = (length + before + after - window.span() + 1).ceil_div(window.stride);
+            own.0 == *before && (own.1 == *after || steps == length.ceil_div(window.stride))
+        })
     }
 
     /// The padding that the core operator adds itself.

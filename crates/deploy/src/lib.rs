@@ -5,6 +5,6 @@
 pub mod cost;
 pub mod float16;
 pub mod metadata;
-pub mod report;
 pub mod micro;
+pub mod report;
 pub mod target_file;

@@ -166,6 +166,8 @@ impl Dim {
             (_, Some(1)) | (Some(_), None) => Some(self.clone()),
             (None, Some(_)) => Some(other.clone()),
             (Some(_), Some(_)) => None,
+            (None, None) if other.is_capped(self) => Some(self.clone()),
+            (None, None) if self.is_capped(other) => Some(other.clone()),
             (None, None) => {
                 let parts = |dim: &Self| match dim.atom() {
                     Some(Atom::Broadcast(parts)) => parts.clone(),
@@ -177,6 +179,13 @@ impl Dim {
                 Some(Atom::Broadcast(parts).into())
             }
         }
+    }
+
+    /// Whether this is the smaller of `size` and a number above 1, as a table of positions that
+    /// is cut to a length. It is then 1 only if `size` is.
+    fn is_capped(&self, size: &Self) -> bool {
+        let is_cap = |cap: &Self| cap.bounds().0 > 1;
+        matches!(self.atom(), Some(Atom::Min(a, b)) if (a == size && is_cap(b)) || (b == size && is_cap(a)))
     }
 
     /// The quotient, if `divisor` divides this with nothing left, whatever the symbols are.

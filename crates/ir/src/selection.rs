@@ -19,6 +19,8 @@ pub struct Selection {
     pub input_shapes: Vec<(String, Vec<Option<usize>>)>,
     /// Whether a batch that is still dynamic becomes 1.
     pub single_batch: bool,
+    /// Whether images among the inputs and outputs get their channels last.
+    pub channels_last: bool,
     /// Which operators other than LiteRT's builtins may be used.
     pub allowed: Allowed,
 }

@@ -89,6 +89,17 @@ fn flawed(path: &Path, flaw: &Flaw) -> Error {
     unreadable(kind, path, flaw)
 }
 
+pub(crate) fn onnx(error: litesmith_onnx::Error, path: &Path) -> Error {
+    use litesmith_onnx::Error::*;
+    match error {
+        // No runtime takes ONNX's operators as they are.
+        Lower(error) => lowering_with(error, CUT),
+        Weights { .. } => unreadable(ErrorKind::Io, path, error),
+        Unsupported(_) => unreadable(ErrorKind::Unsupported, path, error),
+        _ => unreadable(ErrorKind::Damaged, path, error),
+    }
+}
+
 pub(crate) fn tflite(error: litesmith_tflite::Error, path: &Path) -> Error {
     use litesmith_tflite::Error::*;
     match error {
@@ -106,12 +117,17 @@ fn unreadable(kind: ErrorKind, path: &Path, cause: impl Display) -> Error {
 }
 
 fn lowering(error: litesmith_lower::Error) -> Error {
+    lowering_with(error, KEEP)
+}
+
+/// `remedy` is for operators that have no lowering at all.
+fn lowering_with(error: litesmith_lower::Error, remedy: &str) -> Error {
     let litesmith_lower::Error::Nodes(problems) = &error else {
         return from_lines(ErrorKind::Options, error);
     };
     let (heading, help) = match problems.unsupported.is_empty() {
         true => ("the model cannot be converted\n", CUT),
-        false => ("", KEEP),
+        false => ("", remedy),
     };
     from_lines(ErrorKind::Unsupported, format!("{heading}{problems}")).with_help(help)
 }

@@ -32,7 +32,7 @@ pub struct Inspection {
     pub likely_inputs: Vec<Port>,
     /// The values of a frozen graph that nothing uses.
     pub likely_outputs: Vec<String>,
-    /// How often each TensorFlow operator or Keras layer occurs in the file, whether or not it is needed.
+    /// How often each operator or Keras layer occurs in the file, whether or not it is needed.
     pub source_operators: BTreeMap<String, usize>,
     /// The ways to call it. Where there is an obstacle, these are what the source declares.
     pub signatures: Vec<Signature>,
@@ -143,8 +143,21 @@ impl Inspection {
                     Err(error) => return Err(explain::keras(error, source)),
                 }
             }
+            Format::Onnx => self.survey_onnx(source)?,
             Format::Tflite => {}
         }
+        Ok(())
+    }
+
+    fn survey_onnx(&mut self, source: &Source) -> Result<()> {
+        let survey = litesmith_onnx::survey(&source.contents)
+            .map_err(|error| explain::onnx(error, &source.path))?;
+        self.signatures = vec![signature(DeclaredSignature {
+            key: litesmith_ir::Entry::DEFAULT_NAME.into(),
+            inputs: survey.inputs,
+            outputs: survey.outputs,
+        })];
+        self.source_operators = survey.operators;
         Ok(())
     }
 

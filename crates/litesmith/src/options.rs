@@ -82,6 +82,13 @@ impl Options {
         self
     }
 
+    /// Makes NHWC of the NCHW images among the inputs and outputs. Shapes given to
+    /// [`Self::input_shape`] stay in the source's order.
+    pub fn channels_last(mut self, reorder: bool) -> Self {
+        self.selection.channels_last = reorder;
+        self
+    }
+
     /// Says what will run the file: `litert` (the default), `xnnpack`, `gpu`, `qualcomm`,
     /// `edgetpu`, `micro`, `ethos-u`, or the path of a target file.
     pub fn target(mut self, target: impl Into<PathBuf>) -> Self {

@@ -19,6 +19,8 @@ pub struct Support {
     pub keras_operations: Vec<&'static str>,
     /// The functions of `tf` that it converts where Keras 2 has made layers of them.
     pub keras_functions: Vec<&'static str>,
+    /// The ONNX operators that it converts. Those outside the standard have their domain in front.
+    pub onnx: Vec<&'static str>,
     /// The LiteRT builtins that it reads and writes.
     pub litert: Vec<Builtin>,
     /// The built-in targets, for [`Options::target`](crate::Options::target).
@@ -53,6 +55,7 @@ pub fn support() -> Support {
         keras_layers: litesmith_keras::layers(),
         keras_operations: litesmith_keras::operations(),
         keras_functions: litesmith_keras::functions(),
+        onnx: litesmith_onnx::operators(),
         litert,
         targets: litesmith_deploy::target_file::built_in_names().collect(),
         rules: litesmith_optimize::rule_names(),

@@ -64,6 +64,7 @@ pub fn inspect_wire(path: impl AsRef<Path>) -> Result<Wire> {
         Content::Unreadable(Unreadable::Unknown) => match path.extension() {
             _ if is_named(path.file_stem(), "saved_model") => Content::SavedModel,
             extension if is_named(extension, "tflite") => Content::Tflite,
+            extension if is_named(extension, "onnx") => Content::Onnx,
             extension if is_named(extension, "pb") => Content::GraphDef,
             _ => Content::Unreadable(Unreadable::Unknown),
         },
@@ -74,8 +75,9 @@ pub fn inspect_wire(path: impl AsRef<Path>) -> Result<Wire> {
         Content::Tflite => ("a LiteRT flatbuffer", litesmith_tflite::dump(&file)),
         _ if litesmith_tensorflow::is_text(&file) => return Err(neither(&path)),
         Content::SavedModel => message("a SavedModel", Some(litesmith_tensorflow::SAVED_MODEL)),
+        Content::Onnx => message("an ONNX model", Some(litesmith_onnx::MODEL)),
         Content::GraphDef => message("a GraphDef", Some(litesmith_tensorflow::GRAPH_DEF)),
-        Content::Unreadable(Unreadable::Unknown | Unreadable::MetaGraph | Unreadable::Onnx) => {
+        Content::Unreadable(Unreadable::Unknown | Unreadable::MetaGraph) => {
             message("a protobuf of some kind", None)
         }
         _ => return Err(neither(&path)),

@@ -23,6 +23,7 @@ struct Case {
     inputs: Vec<String>,
     outputs: Vec<String>,
     input_shapes: BTreeMap<String, Vec<Option<usize>>>,
+    channels_last: bool,
     allow_flex: bool,
     allow_custom: bool,
     tolerance: f64,
@@ -46,6 +47,7 @@ impl Case {
         let options = self.tags.iter().fold(Options::new(), Options::tag);
         let options = self.inputs.iter().fold(options, Options::input);
         let options = self.outputs.iter().fold(options, Options::output);
+        let options = options.channels_last(self.channels_last);
         let options = options.allow_flex(self.allow_flex);
         let options = options.allow_custom(self.allow_custom);
         let fix = |options: Options, (name, shape)| options.input_shape(name, shape);

@@ -110,7 +110,7 @@ impl Join<'_, '_> {
             (Item::Tensor(value), Item::Tensor(_))
             | (Item::List(value), Item::List(_) | Item::Reserved(_)) => Ok(*value),
             (Item::Reserved(list), Item::List(model)) => {
-                let model = self.context.shape(*model);
+                let model = self.context.ty(*model);
                 let mut graph = self.context.graph_mut();
                 let end = graph.terminator(self.regions[side]);
                 let builder = Builder::before(&mut graph, end, self.context.driver.folder);

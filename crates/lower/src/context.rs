@@ -106,10 +106,7 @@ impl<'a, 'g> Context<'a, 'g> {
     }
 
     /// Stands for a result that depends on `items`, if any of those has failed.
-    pub(crate) fn failed_with<'i>(
-        &self,
-        items: impl IntoIterator<Item = &'i Item>,
-    ) -> Option<Item> {
+    pub fn failed_with<'i>(&self, items: impl IntoIterator<Item = &'i Item>) -> Option<Item> {
         let causes: Vec<_> = items.into_iter().filter_map(Item::failure).collect();
         let mut failures = self.driver.failures.borrow_mut();
         (!causes.is_empty()).then(|| Item::Failed(failures.add(None, causes)))
@@ -249,6 +246,21 @@ impl<'a, 'g> Context<'a, 'g> {
     /// Lowers a function in place, as one whose results are this node's.
     pub fn call(&self, function: FunctionId, arguments: &[Item]) -> Result<Vec<Item>> {
         self.driver.inline(self, function, arguments, self.wanted)
+    }
+
+    /// Lowers a function in place. Results that are not `wanted` are [`Item::Unused`].
+    pub fn call_for(
+        &self,
+        function: FunctionId,
+        arguments: &[Item],
+        wanted: &dyn Fn(usize) -> bool,
+    ) -> Result<Vec<Item>> {
+        self.driver.inline(self, function, arguments, wanted)
+    }
+
+    /// Whether the node is in a branch or a loop.
+    pub fn is_in_region(&self) -> bool {
+        self.driver.regions.get() > 0
     }
 
     /// Builds a region whose results are set later, and gives what `body` made in it.

@@ -2,7 +2,7 @@
 
 use litesmith_ir::{Builder, Dim, Folder, Graph, Location, Model, Selection, Type, fault};
 use litesmith_tensor::{element_count, limits};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::driver::Driver;
 use crate::source::{Entry, Input, Node, PartialShape, Program};
@@ -79,8 +79,9 @@ fn lower_entry(driver: &Driver, group: &[&Entry]) -> Result<litesmith_ir::Entry,
     let mut graph = Graph::default();
     let builder = Builder::new(&mut graph, driver.folder);
     let mut arguments = Vec::new();
+    let named = named_sizes(&builder, driver.program, entry);
     for input in &entry.inputs {
-        let declared = input_type(&builder, input)?;
+        let declared = input_type(&builder, input, &named)?;
         let wrapped = driver.program.wrapped_scalars.contains(&input.name);
         let value = builder.input(match wrapped {
             true => declared.with_shape([Dim::new(1)]),
@@ -128,7 +129,36 @@ fn lower_entry(driver: &Driver, group: &[&Entry]) -> Result<litesmith_ir::Entry,
     })
 }
 
-fn input_type(builder: &Builder, input: &Input) -> Result<Type, Error> {
+/// Sizes by input and axis.
+type Sizes<'a> = FxHashMap<(&'a str, usize), Dim>;
+
+/// The size of each named axis. One that the user has fixed fixes the others of its name.
+fn named_sizes<'a>(builder: &Builder, program: &'a Program, entry: &Entry) -> Sizes<'a> {
+    let inputs: FxHashMap<_, _> = entry
+        .inputs
+        .iter()
+        .map(|input| (&input.name, input))
+        .collect();
+    let fixed = program.named_sizes.iter().filter_map(|named| {
+        let size = (*inputs
+            .get(&named.input)?
+            .shape
+            .0
+            .as_ref()?
+            .get(named.axis)?)?;
+        Some((&named.name, Dim::from(size)))
+    });
+    let mut by_name: FxHashMap<_, _> = fixed.collect();
+    let sizes = program.named_sizes.iter().map(|named| {
+        let size = by_name
+            .entry(&named.name)
+            .or_insert_with(|| builder.fresh_dim());
+        ((&*named.input, named.axis), size.clone())
+    });
+    sizes.collect()
+}
+
+fn input_type(builder: &Builder, input: &Input, named: &Sizes) -> Result<Type, Error> {
     let Input { name, dtype, shape } = input;
     let sizes = shape
         .0
@@ -142,10 +172,15 @@ fn input_type(builder: &Builder, input: &Input) -> Result<Type, Error> {
             "input {name:?} has shape {shape}, but may have {limit}"
         )));
     }
-    let size = |size: &Option<usize>| size.map_or_else(|| builder.fresh_dim(), Dim::from);
+    let size = |(axis, size): (usize, &Option<usize>)| {
+        let known = size
+            .map(Dim::from)
+            .or_else(|| named.get(&(&**name, axis)).cloned());
+        known.unwrap_or_else(|| builder.fresh_dim())
+    };
     Ok(Type::new(
         *dtype,
-        sizes.iter().map(size).collect::<Vec<_>>(),
+        Vec::from_iter(sizes.iter().enumerate().map(size)),
     ))
 }
 

@@ -1,7 +1,7 @@
 //! What a source value becomes.
 
 use litesmith_ir::ops::Fill;
-use litesmith_ir::{Builder, Dim, Result, Symbol, Value};
+use litesmith_ir::{Builder, Dim, Result, Symbol, Type, Value};
 use litesmith_tensor::{DType, Tensor};
 
 use crate::{FailureId, TableId, VariableId};
@@ -22,6 +22,8 @@ pub enum Item {
     List(Value),
     /// A list that nothing has been written to.
     Reserved(Reserved),
+    /// A list of a known length, whose tensors may differ in shape.
+    Tuple(Vec<Value>),
     /// A variable's handle.
     Variable(VariableId),
     /// A variable that stands for its value at the moment when an operator takes it.
@@ -83,7 +85,7 @@ impl Item {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Tensor(_) | Self::Masked { .. } => "a tensor",
-            Self::List(_) | Self::Reserved(_) => "a list",
+            Self::List(_) | Self::Reserved(_) | Self::Tuple(_) => "a list",
             Self::Variable(_) | Self::Reference(_) => "a variable",
             Self::Table(_) => "a table",
             Self::Dead => "a value from a branch that is never taken",
@@ -131,11 +133,15 @@ impl Outside {
         self,
         builder: &Builder,
         list: &Reserved,
-        model: &[Dim],
+        model: &Type,
     ) -> Result<Value> {
         let known = |dim: &Dim| dim.evaluate(&|symbol| (Some(symbol) < self.0).then_some(1));
         let size = |dim: &Dim| known(dim).map_or(Dim::new(0), |_| dim.clone());
-        let element: Vec<_> = model.iter().skip(1).map(size).collect();
+        let element: Vec<_> = model.shape.iter().skip(1).map(size).collect();
+        let list = Reserved {
+            dtype: model.dtype,
+            ..list.clone()
+        };
         list.zeros(builder, &element, &[])
     }
 }

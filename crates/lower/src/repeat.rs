@@ -12,6 +12,9 @@ use crate::item::Outside;
 use crate::source::FunctionId;
 use crate::{Context, Item};
 
+/// Builds a loop's test or its body.
+type Part<'a> = &'a dyn Fn(&[Item]) -> Result<Vec<Item>>;
+
 /// What is assumed of one of a loop's variables.
 struct Variable {
     initial: Item,
@@ -41,27 +44,34 @@ impl Context<'_, '_> {
             initial.len()
         );
         let needed = self.needed_variables(condition, body);
-        let variable = |(item, &needed): (&Item, &bool)| Variable {
-            initial: if needed { item.clone() } else { Item::Unused },
+        let kept =
+            |(item, &needed): (&Item, &bool)| if needed { item.clone() } else { Item::Unused };
+        let initial: Vec<_> = initial.iter().zip(&needed).map(kept).collect();
+        let test = |arguments: &[Item]| match &self.call_for(condition, arguments, &|_| true)?[..] {
+            [failed @ Item::Failed(_)] => Ok(vec![failed.clone()]),
+            [result] => Ok(vec![truth(self, self.tensor(result)?)?.into()]),
+            _ => Err(fault!("the condition must give one result")),
+        };
+        self.repeat_while(&initial, &test, &|arguments| {
+            self.call_for(body, arguments, &|index| needed[index])
+        })
+    }
+
+    /// Runs `body`, which gives an item for each that it takes, on its own results for as long as
+    /// the one boolean scalar that `test` gives of them holds.
+    pub fn repeat_while(&self, initial: &[Item], test: Part, body: Part) -> Result<Vec<Item>> {
+        let count = initial.len();
+        let variable = |item: &Item| Variable {
+            initial: item.clone(),
             carried: None,
         };
         let mut state = Loop {
             context: self,
             outside: Outside::new(self),
-            variables: initial.iter().zip(&needed).map(variable).collect(),
+            variables: initial.iter().map(variable).collect(),
         };
-        let (body, updated) = state.settle(body, &needed)?;
-        let test = state.region(&|arguments| match &self.driver.inline(
-            self,
-            condition,
-            arguments,
-            &|_| true,
-        )?[..]
-        {
-            [failed @ Item::Failed(_)] => Ok(vec![failed.clone()]),
-            [result] => Ok(vec![truth(self, self.tensor(result)?)?.into()]),
-            _ => Err(fault!("the condition must give one result")),
-        });
+        let (body, updated) = state.settle(body)?;
+        let test = state.region(test);
         let (test, holds) = test.inspect_err(|_| self.graph_mut().erase_region(body))?;
         if let Some(failed) = self.failed_with(holds.iter().chain(&updated)) {
             // The body may have effects, so the model needs the loop.
@@ -110,15 +120,13 @@ impl Context<'_, '_> {
 
 impl Loop<'_, '_> {
     /// Lowers the body until what it gives agrees with what it was given.
-    fn settle(&mut self, body: FunctionId, needed: &[bool]) -> Result<(Region, Vec<Item>)> {
+    fn settle(&mut self, body: Part) -> Result<(Region, Vec<Item>)> {
         let (context, driver) = (self.context, self.context.driver);
         loop {
             let findings = driver.findings.borrow();
             let (fatal, notices) = (findings.fatal.len(), findings.notices.len());
             drop(findings);
-            let lower =
-                |arguments: &[Item]| driver.inline(context, body, arguments, &|i| needed[i]);
-            let (region, updated) = self.region(&lower)?;
+            let (region, updated) = self.region(body)?;
             let mut widened: Result<bool> = Ok(false);
             for (position, item) in updated.iter().enumerate() {
                 widened = widened.and_then(|any| Ok(self.widen(position, item)? || any));
@@ -142,7 +150,7 @@ impl Loop<'_, '_> {
             (Item::Reserved(list), Item::List(model)) => {
                 let zeros = self
                     .outside
-                    .zeros_like(context, list, &context.shape(*model))?;
+                    .zeros_like(context, list, &context.ty(*model))?;
                 variable.initial = Item::List(zeros);
             }
             // It may have failed only because the first iteration's values were assumed.
@@ -195,7 +203,7 @@ impl Loop<'_, '_> {
         self.variables.iter().map(item).collect()
     }
 
-    fn region(&self, lower: &dyn Fn(&[Item]) -> Result<Vec<Item>>) -> Result<(Region, Vec<Item>)> {
+    fn region(&self, lower: Part) -> Result<(Region, Vec<Item>)> {
         let mut body = |parameters: &[Value]| lower(&self.items(parameters));
         self.context.open_region(&self.types(), &mut body)
     }

@@ -16,6 +16,7 @@ pub mod target;
 
 use litesmith_ir::{Located, Location};
 
+pub use passes::channels_last;
 pub use pipeline::{compile, finish, prepare, rule_names};
 pub use sharing::Sharing;
 

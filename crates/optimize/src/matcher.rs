@@ -1,6 +1,7 @@
 //! What rules ask of a graph.
 
 mod affine;
+mod factors;
 mod layer;
 mod scalars;
 mod scan;
@@ -17,6 +18,7 @@ use crate::legalize::fitting;
 use crate::target::{Refusal, Target};
 
 pub(crate) use affine::Affine;
+pub(crate) use factors::{Factors, Form, chain_before};
 pub(crate) use layer::Layer;
 pub(crate) use scalars::is_near;
 pub(crate) use scan::Scan;

@@ -2,12 +2,15 @@
 
 mod clean_up;
 mod int64;
+mod layout;
 mod memory;
 mod regions;
 mod schedule;
 
 pub(crate) use clean_up::{clean_up, fold_constants};
 pub(crate) use int64::narrow_int64;
+pub use layout::channels_last;
+pub(crate) use layout::{LAYOUT, choose_layout};
 pub(crate) use memory::lower_peak_memory;
 pub(crate) use regions::close_regions;
 pub(crate) use schedule::{group_delegated_operators, group_flex_operators};

@@ -6,11 +6,12 @@ use litesmith_ir::{Folder, Graph, Model};
 use crate::rewrite::{Context, Purpose};
 use crate::rule::Rule;
 use crate::rules::{
-    activations, arithmetic, broken, convolution, delegation, dense, fusion, hoisting,
+    activations, arithmetic, attention, broken, convolution, delegation, dense, fusion, hoisting,
     normalization,
 };
 use crate::rules::{
-    pooling, recurrent, reshapes, resizing, scales, siblings, sinking, sizes, slices,
+    pooling, rearrangements, recurrent, reshapes, resizing, scales, siblings, sinking, sizes,
+    slices,
 };
 use crate::{Error, Rewrite, Settings, legalize, passes};
 
@@ -67,6 +68,7 @@ const fn function(name: &'static str, function: fn(&mut Graph, &mut Context<'_>)
 
 const UNQUANTIZE: Pass = legalize("unquantize", &[legalize::FAKE_QUANT]);
 const SNAP: Pass = legalize("snap", &[legalize::SNAP_WEIGHTS]);
+const LAYOUT: Pass = function("layout", |graph, context| context.choose_layout(graph));
 const LEGALIZE: Pass = legalize("legalize", legalize::KERNELS);
 const FIT: Pass = fit("fit", legalize::fitting::OPERATORS);
 const MERGE: Pass = optimize("merge", &[siblings::RULES]);
@@ -75,32 +77,39 @@ const TIDY: Pass = optimize("tidy", &[reshapes::RULES, slices::RULES]);
 /// What comes before quantizing.
 const OPTIMIZING: &[Pass] = &[
     function("narrow", passes::narrow_int64),
+    LAYOUT,
     optimize(
         "recognize",
         &[
             arithmetic::RULES,
             sizes::RULES,
             reshapes::RULES,
+            rearrangements::RULES,
             slices::RULES,
             dense::RULES,
             convolution::RULES,
             resizing::RULES,
             activations::RULES,
             normalization::RULES,
+            attention::GROUPS,
         ],
     ),
     fit("unroll", &[legalize::fitting::LOOPS]),
     optimize("recur", &[recurrent::RULES]),
+    // Recognizing has cleared the way for more.
+    LAYOUT,
     optimize(
         "fold",
         &[
             arithmetic::RULES,
             sizes::RULES,
             reshapes::RULES,
+            rearrangements::RULES,
             slices::RULES,
             dense::RULES,
             convolution::RULES,
             scales::RULES,
+            attention::PROJECTIONS,
             sinking::RULES,
         ],
     ),
@@ -158,6 +167,11 @@ fn in_order(stages: &'static [&'static [Pass]]) -> impl Iterator<Item = &'static
 /// Which pass must run before which, and why.
 #[cfg(test)]
 const ORDER: &[(&str, &str, &str)] = &[
+    (
+        "layout",
+        "recognize",
+        "a transpose of axes of size 1 becomes a reshape",
+    ),
     ("snap", "recognize", "rounded weights must be constants"),
     (
         "snap",
@@ -261,7 +275,10 @@ pub(crate) fn all_rules() -> Vec<&'static Rule> {
 
 /// The names that [`Settings::disabled`] may hold.
 pub fn rule_names() -> Vec<&'static str> {
-    all_rules().into_iter().map(|rule| rule.name).collect()
+    let rules = all_rules().into_iter().map(|rule| rule.name);
+    let mut names: Vec<_> = rules.chain([passes::LAYOUT]).collect();
+    names.sort_unstable();
+    names
 }
 
 /// Runs every pass on every graph of a model, and returns the rewrites in order.

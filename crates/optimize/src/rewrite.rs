@@ -4,7 +4,7 @@ use litesmith_ir::{Builder, Folder, Graph, Node, Notice, Op, Origin, Use, Value}
 
 use crate::legalize::fitting;
 use crate::matcher::Matcher;
-use crate::passes::fold_constants;
+use crate::passes::{self, fold_constants};
 use crate::rule::{Patch, Rule};
 use crate::target::Target;
 use crate::{Rewrite, Settings};
@@ -44,6 +44,23 @@ impl<'a> Context<'a> {
             rewrites: Vec::new(),
             notices: Vec::new(),
         }
+    }
+
+    /// Runs the layout pass, which is switched off and counted as a rule is.
+    pub fn choose_layout(&mut self, graph: &mut Graph) {
+        let rule = passes::LAYOUT;
+        if self.settings.disabled.iter().any(|name| name == rule) {
+            return;
+        }
+        let most = self.settings.most_rewrites.unwrap_or(usize::MAX);
+        let turned =
+            passes::choose_layout(graph, self.folder, most.saturating_sub(self.rewrites.len()));
+        self.rewrites.extend(
+            turned
+                .into_iter()
+                .map(|location| Rewrite { rule, location }),
+        );
+        passes::clean_up(graph, self.folder);
     }
 
     /// Tries the rules, in order, on each operator, and again around each rewrite. Returns how

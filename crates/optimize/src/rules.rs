@@ -2,6 +2,7 @@
 
 pub(crate) mod activations;
 pub(crate) mod arithmetic;
+pub(crate) mod attention;
 pub(crate) mod broken;
 pub(crate) mod convolution;
 pub(crate) mod delegation;
@@ -10,6 +11,7 @@ pub(crate) mod fusion;
 pub(crate) mod hoisting;
 pub(crate) mod normalization;
 pub(crate) mod pooling;
+pub(crate) mod rearrangements;
 pub(crate) mod recurrent;
 pub(crate) mod reshapes;
 pub(crate) mod resizing;

@@ -6,6 +6,7 @@ mod constant;
 mod dtype;
 mod element;
 mod error;
+pub mod folder;
 mod layout;
 pub mod limits;
 pub mod numpy;

@@ -52,6 +52,8 @@ fn write_names(page: &mut Page, support: &Support) {
         page.heading(format!("{} {kind}", names.len()));
         page.list(names);
     }
+    page.heading(format!("{} ONNX operators", support.onnx.len()));
+    page.list(&support.onnx);
     page.heading(format!("{} LiteRT builtins", litert.len()));
     page.list(litert.iter().map(|builtin| builtin.name));
     page.heading(format!("{} targets, for --target", support.targets.len()));
@@ -113,6 +115,10 @@ fn write_reference(page: &mut Page, support: &Support) {
         page.heading(format!("### {kind}"));
         write_by_initial(page, names);
     }
+
+    page.heading("## ONNX");
+    page.heading("These convert from [ONNX models](onnx.md).");
+    write_by_initial(page, &support.onnx);
 
     page.heading("## LiteRT");
     page.heading("These builtins are read from `.tflite` files and written to them. The types and ranks are those");

@@ -28,7 +28,7 @@ fn other_files_are_named_for_what_they_are() {
         (b"<?xml version='1.0'?><Error>AccessDenied", "web page"),
         (b"{\"format\": \"layers-model\"}", "JSON"),
         (b"{\"class_name\": \"Sequential\"}", "without its weights"),
-        (b"\x08\x08\x12\x07pytorch\x1a\x032.1", "ONNX"),
+        (b"\x08\x08\x12\x07pytorch\x1a\x032.1", "truncated"),
         (&zip("archive/data.pkl"), "PyTorch"),
         (b"\x80\x02\x8a\x0al\xfc\x9cF", "PyTorch"),
         (b"\x48\0\0\0\0\0\0\0{\"weight\":{", "safetensors"),
@@ -68,7 +68,7 @@ fn a_folder_without_a_model_says_what_it_holds() {
     here.write("notes/b.txt", "b");
     here.refuses("inspect notes", &["it holds a.txt, b.txt"]);
     here.write("notes/model.onnx", b"\x08\x08\x12\x07pytorch");
-    here.refuses("run notes", &["notes/model.onnx", "ONNX"]);
+    here.refuses("run notes", &["notes/model.onnx", "inside it"]);
     std::fs::create_dir(here.path("nothing")).unwrap();
     here.refuses("convert nothing", &["it is empty"]);
     here.refuses("convert absent", &["cannot read \"absent\""]);

@@ -1,10 +1,8 @@
 //! Opens the files in a model's folder, and none outside it.
 
-use std::fs::File;
-use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use litesmith_tensor::Storage;
+use litesmith_tensor::{Storage, folder};
 
 use crate::{Error, Flaw};
 
@@ -23,12 +21,7 @@ impl Directory {
             path: path.clone(),
             cause,
         };
-        let plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-        if !name.components().all(plain) {
-            return Err(Flaw::Outside.in_file(path));
-        }
-        let root = self.join(".").canonicalize().map_err(failed)?;
-        if !path.canonicalize().map_err(failed)?.starts_with(root) {
+        if !folder::lies_within(name, &path, std::slice::from_ref(&self.0)).map_err(failed)? {
             return Err(Flaw::Outside.in_file(path));
         }
         map(&path)
@@ -36,14 +29,7 @@ impl Directory {
 }
 
 pub(crate) fn map(path: &Path) -> Result<Storage, Error> {
-    let open = || {
-        // Opening a pipe would wait for ever.
-        if !path.metadata()?.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        Storage::map(&File::open(path)?)
-    };
-    let storage = open().map_err(|cause| Error::Io {
+    let storage = folder::map(path).map_err(|cause| Error::Io {
         path: path.into(),
         cause,
     })?;

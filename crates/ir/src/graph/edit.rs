@@ -244,6 +244,18 @@ impl Graph {
         self.set_type(value, self.ty(value).with_shape(shape));
     }
 
+    /// Reorders a parameter's axes. Its users must be told.
+    pub fn permute_parameter(&mut self, parameter: Value, order: &[usize]) {
+        for carrier in &mut self.carriers {
+            carrier.take_if(|(value, _)| *value == parameter);
+        }
+        let shape = self.shape(parameter);
+        self.set_shape(
+            parameter,
+            order.iter().map(|&axis| shape[axis].clone()).collect(),
+        );
+    }
+
     /// Gives a dynamic dimension the size that it has until a caller resizes it, unless it has one.
     pub fn offer_default_size(&mut self, symbol: Symbol, size: usize) {
         self.default_sizes.entry(symbol).or_insert(size);

@@ -1,5 +1,6 @@
 //! Tells what a file holds from its first and last bytes.
 
+use litesmith_onnx::is_onnx;
 use litesmith_tensor::numpy;
 use litesmith_tensorflow::{is_graph_def, is_saved_model};
 use litesmith_tflite::is_tflite;
@@ -15,6 +16,7 @@ pub(crate) enum Content {
     Tflite,
     Keras,
     Hdf5,
+    Onnx,
     Unreadable(Unreadable),
 }
 
@@ -26,7 +28,6 @@ pub(crate) enum Unreadable {
     WebPage,
     Archive,
     Arrays,
-    Onnx,
     PyTorch,
     Weights,
     Mlir,
@@ -58,6 +59,7 @@ impl Content {
             _ if is_tflite(file) => return Self::Tflite,
             _ if is_saved_model(file) => return Self::SavedModel,
             _ if is_graph_def(file) => return Self::GraphDef,
+            _ if is_onnx(file) => return Self::Onnx,
             _ if at(0, b"PK\x03\x04") && (mentions("model.weights.") || is_keras_start) => {
                 return Self::Keras;
             }
@@ -73,9 +75,8 @@ impl Content {
             [0x80, 2..=5, ..] => Unreadable::PyTorch,
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Unreadable::WideText,
             _ if head.iter().all(is_textual) => Unreadable::of_text(head),
-            // Protobuf has no mark, but writers put the fields in order. ONNX starts with its
-            // version as field 1, and a meta graph with a message that has no field 1.
-            [0x08, 3..=32, next, ..] if next & 7 == 2 => Unreadable::Onnx,
+            // Protobuf has no mark, but writers put the fields in order. A meta graph starts with a
+            // message that has no field 1.
             [0x0a, rest @ ..] if after_length(rest) == Some(0x12) => Unreadable::MetaGraph,
             _ => Unreadable::Unknown,
         })
@@ -116,8 +117,7 @@ impl Unreadable {
 
     /// Completes "the file is …", and says what to do about it.
     pub(crate) fn explanation(self) -> (&'static str, &'static str) {
-        const FORMATS: &str =
-            "litesmith reads SavedModels, Keras files, frozen GraphDefs and .tflite files";
+        const FORMATS: &str = "litesmith reads SavedModels, Keras files, frozen GraphDefs, ONNX models and .tflite files";
         match self {
             Self::Empty => ("empty", "the download or export failed; fetch it again"),
             Self::LfsPointer => (
@@ -138,10 +138,9 @@ impl Unreadable {
                 "part of an unzipped Keras model",
                 "give the folder that it is in",
             ),
-            Self::Onnx => ("an ONNX model, which litesmith does not read yet", FORMATS),
             Self::PyTorch => (
                 "a PyTorch or pickled model, which only its Python code can load",
-                "convert it with litert-torch; litesmith can then optimize the .tflite file",
+                "export it with torch.onnx.export, and give the ONNX file",
             ),
             Self::Weights => (
                 "a file of weights (safetensors or GGUF) with no graph",

@@ -3,9 +3,8 @@
 mod content;
 mod folder;
 
-use std::fs::{self, File};
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::{fmt, io};
 
 use litesmith_engine::fold;
 use litesmith_ir::{Model, Selection};
@@ -36,6 +35,8 @@ pub enum Format {
     Keras,
     /// A Keras model in an `.h5` file.
     KerasHdf5,
+    /// An ONNX model, perhaps with its weights in files beside it.
+    Onnx,
 }
 
 impl fmt::Display for Format {
@@ -46,6 +47,7 @@ impl fmt::Display for Format {
             Self::Tflite => "LiteRT file",
             Self::Keras => "Keras model",
             Self::KerasHdf5 => "Keras HDF5 file",
+            Self::Onnx => "ONNX model",
         })
     }
 }
@@ -71,6 +73,7 @@ impl Source {
             Content::SavedModel => Format::SavedModel,
             Content::GraphDef => Format::GraphDef,
             Content::Tflite => Format::Tflite,
+            Content::Onnx => Format::Onnx,
             Content::Keras => Format::Keras,
             Content::Hdf5 => Format::KerasHdf5,
             Content::Unreadable(_) if is_keras_folder(folder_of(&path)) => {
@@ -83,6 +86,7 @@ impl Source {
         };
         let companions = match format {
             Format::SavedModel => folder::companions(folder_of(&path)),
+            Format::Onnx => litesmith_onnx::external_files(&path, &contents),
             _ => Vec::new(),
         };
         Ok(Self {
@@ -105,6 +109,15 @@ impl Source {
 
     /// Reads the selected part, and lowers it to core operators.
     pub(crate) fn read(&self, selection: &Selection) -> Result<Model> {
+        let mut model = self.read_as_it_is(selection)?;
+        if selection.channels_last {
+            litesmith_optimize::channels_last(&mut model, fold)
+                .map_err(|fault| Error::new(ErrorKind::Internal, fault.to_string()))?;
+        }
+        Ok(model)
+    }
+
+    fn read_as_it_is(&self, selection: &Selection) -> Result<Model> {
         let (path, contents) = (&self.path, &self.contents);
         let flawed = |error| explain::tensorflow(error, path);
         match self.format {
@@ -114,6 +127,8 @@ impl Source {
                 litesmith_keras::read(path, contents, selection, fold)
                     .map_err(|error| explain::keras(error, self))
             }
+            Format::Onnx => litesmith_onnx::read(path, contents, selection, fold)
+                .map_err(|error| explain::onnx(error, path)),
             Format::Tflite => litesmith_tflite::read(contents.clone(), selection)
                 .map_err(|error| explain::tflite(error, path)),
         }
@@ -159,14 +174,7 @@ pub(crate) fn folder_of(file: &Path) -> &Path {
 
 /// Maps a file that the user named.
 pub(crate) fn map(path: &Path) -> Result<Storage> {
-    let attempt = || {
-        // Opening a pipe would wait for a writer, and a device may never end.
-        if !fs::metadata(path)?.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        Storage::map(&File::open(path)?)
-    };
-    attempt().map_err(|error| Error::io("read", path, error))
+    litesmith_tensor::folder::map(path).map_err(|error| Error::io("read", path, error))
 }
 
 fn is_beside_saved_model(file: &Path) -> bool {

@@ -22,6 +22,19 @@ pub struct Program {
     pub assets: Vec<(String, Storage)>,
     /// The scalar inputs that the user wants to give as vectors of one element.
     pub wrapped_scalars: Vec<String>,
+    /// The dynamic sizes of inputs that have names. Those with one name are equal.
+    pub named_sizes: Vec<NamedSize>,
+}
+
+/// An axis of an input, and the name of its size.
+#[derive(Debug, Clone)]
+pub struct NamedSize {
+    /// The input's name.
+    pub input: String,
+    /// Which of its axes.
+    pub axis: usize,
+    /// The size's name.
+    pub name: String,
 }
 
 /// A position in [`Program::functions`].

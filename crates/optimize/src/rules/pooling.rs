@@ -8,6 +8,17 @@ use crate::rule::{Patch, Rule};
 
 pub(crate) const RULES: &[Rule] = &[
     Rule {
+        name: "max-pool-over-zeros",
+        rewrite: max_pool_over_zeros,
+        #[cfg(test)]
+        matches: &[|e| padded_max_pool(e, e.relu(e.input(&[-1, 4, 4, 2]))?, 1)],
+        #[cfg(test)]
+        leaves: &[
+            |e| padded_max_pool(e, e.input(&[-1, 4, 4, 2]), 1),
+            |e| padded_max_pool(e, e.relu(e.input(&[-1, 4, 4, 2]))?, 2),
+        ],
+    },
+    Rule {
         name: "pool-before-pointwise",
         rewrite: pool_before_pointwise,
         #[cfg(test)]
@@ -189,4 +200,40 @@ fn relu_after_max_pool(g: Matcher, node: Node) -> Option<Patch> {
             .is_none_or(|source| g.op(source).activation().is_none())
     );
     Patch::new(move |b| b.op(pool, [x]))
+}
+
+/// After a ReLU, no border of zeros wins a window that also has a pixel. XNNPACK takes PAD, and an
+/// infinite border could not be quantized.
+fn max_pool_over_zeros(g: Matcher, node: Node) -> Option<Patch> {
+    let pool = g.get::<MaxPool2d>(node)?.clone();
+    let [x, paddings, filler] = g.sole_of::<PadV2, 3>(g.operands(node)[0])?;
+    let (_, [low, _]) = g.clamp(g.source(x)?)?;
+    let sides = [1, pool.filter_h, pool.filter_w, 1];
+    let mut margins = g.margins(paddings)?.into_iter().zip(sides);
+    require!(low >= 0.0 && g.uniform(filler)? <= 0.0 && pool.padding == Padding::Valid);
+    require!(
+        margins
+            .all(|((before, after), side)| before.maximum(&after).is_at_most(&(side - 1).into()))
+    );
+    Patch::new(move |b| b.op(pool, [b.op(Pad, [x, paddings])?]))
+}
+
+#[cfg(test)]
+fn padded_max_pool(
+    e: &crate::rule::example::Example,
+    x: litesmith_ir::Value,
+    margin: i64,
+) -> litesmith_ir::Result<litesmith_ir::Value> {
+    let margins = [0, margin, margin, 0].map(|size| (size.into(), size.into()));
+    let padded = e.op(
+        PadV2,
+        [x, e.paddings(x, &margins)?, e.scalar(e.dtype(x), -9.0)?],
+    )?;
+    let pool = MaxPool2d {
+        padding: Padding::Valid,
+        filter_h: 2,
+        filter_w: 2,
+        ..Default::default()
+    };
+    e.op(pool, [padded])
 }

@@ -44,19 +44,11 @@ fn top(cx: &Context, count: Value) -> Result<Vec<Value>> {
     ])
 }
 
-/// Reverses the order of numbers. Integers are complemented, since their lowest has no negation.
-fn mirrored(cx: &Context, x: Value) -> Result<Value> {
-    match cx.dtype(x).is_integer() {
-        true => litesmith_compose::bits::invert(cx, x),
-        false => cx.neg(x),
-    }
-}
-
 /// The `count` largest along the last axis, or else the smallest, and their positions.
 fn extremes(cx: &Context, x: Value, count: Value, largest: bool) -> Result<[Value; 2]> {
-    let oriented = |x| if largest { Ok(x) } else { mirrored(cx, x) };
-    let best = cx.multi(ops::TopK, [oriented(x)?, count])?;
-    Ok([oriented(best[0])?, best[1]])
+    use litesmith_compose::Extreme::{Largest, Smallest};
+    let extreme = if largest { Largest } else { Smallest };
+    extreme.take(cx, x, count, cx.rank(x).saturating_sub(1))
 }
 
 /// The exact answer meets any recall.

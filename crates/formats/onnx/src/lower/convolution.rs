@@ -1,0 +1,364 @@
+//! Convolutions, and the windows that they share with pools.
+
+use litesmith_compose::{Border, Channels, Sliding, Spacing, along_axis};
+
+use super::prelude::*;
+
+pub(super) const LOWERINGS: &[Lowering] = &[
+    Lowering::single("Conv", |cx| {
+        convolve(cx, cx.operand(0)?, cx.operand(1)?, cx.given(2)?)
+    }),
+    Lowering::single("ConvTranspose", transposed),
+    Lowering::single("com.microsoft.FusedConv", fused),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum AutoPad {
+    Stated,
+    Valid,
+    /// The size is kept, and an odd element of padding comes last.
+    Upper,
+    /// The same, but it comes first.
+    Lower,
+}
+
+/// How a node's windows move over a channels-last input.
+pub(super) struct Windows {
+    /// It leaves the border to the caller.
+    pub sliding: Sliding,
+    pub sizes: Vec<Dim>,
+    pub auto_pad: AutoPad,
+    pads: Vec<i64>,
+}
+
+impl Windows {
+    /// The node's windows, which have these `sizes`.
+    pub(super) fn of(cx: &Context, x: Value, sizes: Vec<Dim>) -> Result<Self> {
+        let axes = sizes.len();
+        ensure!(
+            axes > 0 && cx.rank(x) == axes + 2,
+            "a window of {axes} axes does not fit {}",
+            cx.ty(x)
+        );
+        let steps = |name| {
+            let steps = cx
+                .optional::<Vec<usize>>(name)?
+                .filter(|steps| !steps.is_empty());
+            let steps = steps.unwrap_or_else(|| vec![1; axes]);
+            ensure!(
+                steps.len() == axes && !steps.contains(&0),
+                "the {name} must be {axes} positive numbers"
+            );
+            Ok::<_, litesmith_ir::Fault>(steps)
+        };
+        let pads = cx
+            .optional::<Vec<i64>>("pads")?
+            .filter(|pads| !pads.is_empty())
+            .unwrap_or_else(|| vec![0; 2 * axes]);
+        let is_margin = |pad: &i64| (0..=i32::MAX.into()).contains(pad);
+        ensure!(
+            pads.len() == 2 * axes && pads.iter().all(is_margin),
+            "the pads {pads:?} do not fit {axes} axes"
+        );
+        let modes = [
+            ("NOTSET", AutoPad::Stated),
+            ("", AutoPad::Stated),
+            ("VALID", AutoPad::Valid),
+            ("SAME_UPPER", AutoPad::Upper),
+            ("SAME_LOWER", AutoPad::Lower),
+        ];
+        let sliding = Sliding {
+            strides: steps("strides")?,
+            dilations: steps("dilations")?,
+            border: Border::Valid,
+            channels: Channels::Last,
+        };
+        Ok(Self {
+            sliding,
+            sizes,
+            auto_pad: cx.choice("auto_pad", &modes)?,
+            pads,
+        })
+    }
+
+    /// The window along one spatial axis, with LiteRT's `SAME` padding.
+    pub(super) fn along(&self, axis: usize) -> ops::Window {
+        let (stride, dilation) = (self.sliding.strides[axis], self.sliding.dilations[axis]);
+        ops::Window::new(
+            &self.sizes[axis],
+            stride as i32,
+            dilation as i32,
+            ops::Padding::Same,
+        )
+    }
+
+    fn stated(&self, axis: usize) -> (Dim, Dim) {
+        (
+            self.pads[axis].into(),
+            self.pads[axis + self.sizes.len()].into(),
+        )
+    }
+
+    /// The padding before and after each axis of a channels-last image.
+    pub(super) fn margins(&self, image: &[Dim]) -> Vec<(Dim, Dim)> {
+        let mut margins = vec![(Dim::new(0), Dim::new(0)); image.len()];
+        for axis in 0..self.sizes.len() {
+            let (less, more) = self.along(axis).margins(&image[axis + 1]);
+            margins[axis + 1] = match self.auto_pad {
+                AutoPad::Stated => self.stated(axis),
+                AutoPad::Valid => continue,
+                AutoPad::Upper => (less, more),
+                AutoPad::Lower => (more, less),
+            };
+        }
+        margins
+    }
+}
+
+/// The node's windows, and its weights `[a, b, space...]` as `[space..., b, a]`.
+fn windows_and_filter(cx: &Context, x: Value, weights: Value) -> Result<(Windows, Value)> {
+    let shape = cx.shape(weights);
+    let windows = Windows::of(cx, x, shape.iter().skip(2).cloned().collect())?;
+    let stated: Vec<usize> = cx.attribute_or("kernel_shape", Vec::new())?;
+    let differs = stated
+        .iter()
+        .zip(&windows.sizes)
+        .any(|(&stated, size)| size.differs_from(&stated.into()));
+    ensure!(
+        !differs,
+        "the kernel shape {stated:?} is not that of the weights {shape}"
+    );
+    let order: Vec<_> = (2..shape.len()).chain([1, 0]).collect();
+    Ok((windows, cx.transpose(weights, &order)?))
+}
+
+/// Tells inference how many channels an input has, where the weights say more than its type.
+fn with_channels(cx: &Context, x: Value, channels: Dim) -> Result<Value> {
+    let mut dims = cx.shape(x).to_vec();
+    ensure!(
+        !dims[1].differs_from(&channels),
+        "{} channels do not fit weights for {channels}",
+        dims[1]
+    );
+    if channels.fixed().is_none() || dims[1] == channels {
+        return Ok(x);
+    }
+    dims[1] = channels;
+    cx.op(ops::Reshape, [x, cx.dims_value(&dims, &[x])?])
+}
+
+fn biased(cx: &Context, image: Value, bias: Option<Value>) -> Result<Value> {
+    let bias = bias.map(|bias| along_axis(cx, bias, image, cx.rank(image) - 1));
+    cx.plus(image, bias.transpose()?)
+}
+
+/// The node's convolution, on these operands.
+pub(super) fn convolve(
+    cx: &Context,
+    x: Value,
+    weights: Value,
+    bias: Option<Value>,
+) -> Result<Value> {
+    let (windows, filter) = windows_and_filter(cx, x, weights)?;
+    let x = with_channels(
+        cx,
+        x,
+        cx.dim(weights, 1)? * cx.attribute_or("group", 1_usize)?,
+    )?;
+    Channels::First.as_last(cx, x, &|image| {
+        let mut sliding = windows.sliding.clone();
+        let (image, border) = sliding.bordered(
+            cx,
+            image,
+            &windows.sizes,
+            &windows.margins(&cx.shape(image)),
+            0.0,
+        )?;
+        sliding.border = border;
+        biased(cx, compose::convolution(cx, image, filter, &sliding)?, bias)
+    })
+}
+
+fn fused(cx: &Context) -> Result<Value> {
+    let [_, _, bias, residual] = cx.up_to()?;
+    let sum = cx.plus(
+        convolve(cx, cx.operand(0)?, cx.operand(1)?, bias)?,
+        residual,
+    )?;
+    let parameters: Vec<f32> = cx.attribute_or("activation_params", Vec::new())?;
+    let Some(name) = cx.optional::<String>("activation")? else {
+        return Ok(sum);
+    };
+    let parameter = |position: usize| parameters.get(position).copied();
+    super::activation::named(&name, &mut || parameter(0), &mut || parameter(1))?(cx, sum)
+}
+
+/// Along one axis of a transposed convolution: the part that is kept of all that windows cover.
+struct Extent {
+    covered: Dim,
+    start: Dim,
+    size: Dim,
+}
+
+fn extents(cx: &Context, windows: &Windows, space: &[Dim]) -> Result<Vec<Extent>> {
+    let axes = space.len();
+    let extra = cx.attribute_or("output_padding", vec![0_usize; axes])?;
+    let wanted = cx.optional::<Vec<usize>>("output_shape")?;
+    // Some exporters include the batch and the channels.
+    let wanted = wanted
+        .as_ref()
+        .map(|sizes| &sizes[sizes.len().saturating_sub(axes)..]);
+    ensure!(
+        extra.len() == axes && wanted.is_none_or(|sizes| sizes.len() == axes),
+        "the output's padding and shape must have {axes} axes"
+    );
+    let extent = |axis: usize| {
+        let window = windows.along(axis);
+        let covered = (&space[axis] - 1) * window.stride + window.span();
+        let whole = &covered + extra[axis];
+        let (before, after) = windows.stated(axis);
+        let size = match (wanted, windows.auto_pad) {
+            (Some(sizes), _) => sizes[axis].into(),
+            (None, AutoPad::Stated) => {
+                return Extent {
+                    covered,
+                    size: whole - &before - after,
+                    start: before,
+                };
+            }
+            (None, AutoPad::Valid) => whole.clone(),
+            (None, _) => whole.minimum(&(&space[axis] * window.stride)),
+        };
+        let cropped = (whole - &size).maximum(&Dim::new(0));
+        let start = match windows.auto_pad {
+            AutoPad::Upper => cropped.floor_div(2),
+            _ => cropped.ceil_div(2),
+        };
+        Extent {
+            covered,
+            start,
+            size,
+        }
+    };
+    Ok((0..axes).map(extent).collect())
+}
+
+fn transposed(cx: &Context) -> Result<Value> {
+    let (x, weights, bias) = (cx.operand(0)?, cx.operand(1)?, cx.given(2)?);
+    let (windows, filter) = windows_and_filter(cx, x, weights)?;
+    let x = with_channels(cx, x, cx.dim(weights, 0)?)?;
+    let groups = cx.attribute_or("group", 1_usize)?;
+    ensure!(groups > 0, "there must be a group");
+    let space = cx.shape(x)[2..].to_vec();
+    let extents = extents(cx, &windows, &space)?;
+    ensure!(
+        extents.iter().all(|extent| extent.size.bounds().1 > 0),
+        "the padding leaves no output"
+    );
+    Channels::First.as_last(cx, x, &|image| {
+        let spread = |sizes: Vec<Dim>, border| {
+            let dims = [vec![cx.dim(x, 0)?], sizes, vec![cx.dim(weights, 1)?]].concat();
+            let sliding = Sliding {
+                border,
+                ..windows.sliding.clone()
+            };
+            compose::transposed_convolution(
+                cx,
+                image,
+                filter,
+                cx.dims_value(&dims, &[x])?,
+                &sliding,
+            )
+        };
+        let is_same = extents
+            .iter()
+            .enumerate()
+            .all(|(axis, Extent { start, size, .. })| {
+                let window = windows.along(axis);
+                size.ceil_div(window.stride) == space[axis] && window.margins(size).0 == *start
+            });
+        let mut whole = match groups {
+            1 if is_same => {
+                return biased(
+                    cx,
+                    spread(
+                        extents.iter().map(|extent| extent.size.clone()).collect(),
+                        Border::Same,
+                    )?,
+                    bias,
+                );
+            }
+            1 => spread(
+                extents
+                    .iter()
+                    .map(|extent| extent.covered.clone())
+                    .collect(),
+                Border::Valid,
+            )?,
+            _ => in_groups(cx, image, filter, &windows, groups)?,
+        };
+        for (
+            axis,
+            Extent {
+                covered,
+                start,
+                size,
+            },
+        ) in (1..).zip(&extents)
+        {
+            let beyond = (start + size - covered).maximum(&Dim::new(0));
+            whole = cx.pad_axis(whole, axis, (Dim::new(0), beyond), 0.0)?;
+        }
+        let mut kept = (1..).zip(&extents);
+        kept.try_fold(biased(cx, whole, bias)?, |image, (axis, extent)| {
+            cx.slice(image, axis, &extent.start, &extent.size)
+        })
+    })
+}
+
+/// LiteRT's transposed convolution has no groups. A plain one with the flipped filter, on an image
+/// with zeros between its pixels, gives all that the windows cover.
+fn in_groups(
+    cx: &Context,
+    mut image: Value,
+    filter: Value,
+    windows: &Windows,
+    groups: usize,
+) -> Result<Value> {
+    let (space, [each, inputs]) = cx.split_dims(filter)?;
+    let (axes, members) = (space.len(), inputs.floor_div(groups));
+    let mut filter = cx.reshape(
+        filter,
+        &[
+            space.iter().product(),
+            each.clone(),
+            groups.into(),
+            members.clone(),
+        ],
+    )?;
+    filter = cx.transpose(cx.op(ops::Reverse, [filter, cx.axes(&[0])])?, &[0, 3, 2, 1])?;
+    filter = cx.reshape(filter, &[space, vec![members, each * groups]].concat())?;
+    for axis in 0..axes {
+        let window = windows.along(axis);
+        let reach = window
+            .span()
+            .fixed()
+            .ok_or_else(|| fault!("the kernel's size must be fixed"))?
+            - 1;
+        let spacing = Spacing {
+            before: reach,
+            between: window.stride - 1,
+            after: reach,
+        };
+        image = spacing.apply(cx, image, axis + 1, cx.scalar(cx.dtype(image), 0.0)?)?;
+    }
+    compose::convolution(
+        cx,
+        image,
+        filter,
+        &Sliding {
+            strides: vec![1; axes],
+            ..windows.sliding.clone()
+        },
+    )
+}

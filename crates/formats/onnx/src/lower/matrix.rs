@@ -1,0 +1,109 @@
+//! Matrix products and determinants.
+
+use super::prelude::*;
+
+pub(super) const LOWERINGS: &[Lowering] = &[
+    Lowering::single("Det", determinant),
+    Lowering::single("Einsum", |cx| {
+        let equation = cx.attribute::<String>("equation")?.replace(' ', "");
+        compose::einsum(cx, &equation, &cx.all_operands()?)
+    }),
+    Lowering::single("Gemm", gemm),
+    Lowering::single("MatMul", |cx| product(cx, cx.operand(0)?, cx.operand(1)?)),
+    Lowering::single("com.microsoft.FusedGemm", fused_gemm),
+    Lowering::single("com.microsoft.FusedMatMul", fused_product),
+];
+
+/// NumPy's product, in which a vector is a row on the left and a column on the right.
+pub(super) fn product(cx: &Context, left: Value, right: Value) -> Result<Value> {
+    let (is_row, is_column) = (cx.rank(left) == 1, cx.rank(right) == 1);
+    let left = if is_row {
+        cx.expand_dims(left, &[0])?
+    } else {
+        left
+    };
+    let right = if is_column {
+        cx.expand_dims(right, &[1])?
+    } else {
+        right
+    };
+    let matrices = cx.matmul(left, right)?;
+    let last = cx.rank(matrices) - 1;
+    let added = [is_row.then_some(last - 1), is_column.then_some(last)];
+    cx.squeeze(matrices, &Vec::from_iter(added.into_iter().flatten()))
+}
+
+/// `alpha` times the product of the first two inputs, each perhaps transposed.
+fn scaled_product(cx: &Context, operands: [Value; 2]) -> Result<Value> {
+    let op = ops::BatchMatMul {
+        adj_x: cx.flag("transA", false)?,
+        adj_y: cx.flag("transB", false)?,
+        ..Default::default()
+    };
+    scaled(cx, cx.op(op, operands)?, "alpha")
+}
+
+fn scaled(cx: &Context, x: Value, attribute: &str) -> Result<Value> {
+    let factor = cx.real(attribute, 1.0)?;
+    ensure!(
+        cx.dtype(x).is_float() || factor.fract() == 0.0,
+        "{attribute} must be whole for integers"
+    );
+    if factor == 1.0 {
+        Ok(x)
+    } else {
+        cx.mul(x, factor)
+    }
+}
+
+fn gemm(cx: &Context) -> Result<Value> {
+    // Before opset 7 this only allowed what later ones always do.
+    cx.flag("broadcast", false)?;
+    let product = scaled_product(cx, [cx.operand(0)?, cx.operand(1)?])?;
+    let counts = cx.real("beta", 1.0)? != 0.0;
+    let addend = cx
+        .given(2)?
+        .filter(|_| counts)
+        .map(|addend| scaled(cx, addend, "beta"));
+    cx.plus(product, addend.transpose()?)
+}
+
+fn fused_gemm(cx: &Context) -> Result<Value> {
+    let (alpha, beta) = (
+        cx.optional("activation_alpha")?,
+        cx.optional("activation_beta")?,
+    );
+    let activation = super::activation::named(
+        &cx.attribute::<String>("activation")?,
+        &mut || alpha,
+        &mut || beta,
+    )?;
+    activation(cx, gemm(cx)?)
+}
+
+fn fused_product(cx: &Context) -> Result<Value> {
+    let [left, right] = cx.operands()?;
+    if cx.rank(left).min(cx.rank(right)) < 2
+        && !cx.flag("transA", false)?
+        && !cx.flag("transB", false)?
+    {
+        return scaled(cx, product(cx, left, right)?, "alpha");
+    }
+    // The first axis goes behind the others of the batch.
+    let arranged = |x: Value, attribute| match (cx.flag(attribute, false)?, cx.rank(x)) {
+        (true, rank @ 3..) => cx.transpose(x, &Vec::from_iter((1..rank - 1).chain([0, rank - 1]))),
+        _ => Ok(x),
+    };
+    scaled_product(
+        cx,
+        [
+            arranged(left, "transBatchA")?,
+            arranged(right, "transBatchB")?,
+        ],
+    )
+}
+
+fn determinant(cx: &Context) -> Result<Value> {
+    let factors = compose::linear_algebra::determinant_factors(cx, cx.operand(0)?)?;
+    cx.reduce_prod(factors, &[cx.rank(factors) - 1], false)
+}
