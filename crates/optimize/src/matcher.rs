@@ -10,7 +10,7 @@ mod view;
 
 use std::ops::Deref;
 
-use litesmith_ir::ops::{Activation, Binary, Cast, Misfit, Operator, Reduction, Unary};
+use litesmith_ir::ops::{Activation, Binary, Cast, Misfit, Operator, Pad, Reduction, Unary};
 use litesmith_ir::{Builder, Dim, Graph, Node, Op, Result, Value, resolve_axis};
 use litesmith_tensor::{Constant, DType};
 
@@ -176,6 +176,15 @@ impl<'g> Matcher<'g> {
                 .map(|pair| (pair[0].clone(), pair[1].clone()))
                 .collect(),
         )
+    }
+
+    /// Whether an operator makes the border of a convolution or a pool, which takes it along for free.
+    pub fn pads_for_window(self, node: Node) -> bool {
+        let mut users = self
+            .uses(self.output(node))
+            .iter()
+            .map(|at| self.op(at.node));
+        self.op(node).is::<Pad>() && users.any(|op| matches!(op, Op::Convolution(_) | Op::Image(_)))
     }
 
     /// Whether a change in a value's last bit is harmless: no nearby user rounds or compares it.

@@ -7,11 +7,11 @@ use crate::rewrite::{Context, Purpose};
 use crate::rule::Rule;
 use crate::rules::{
     activations, arithmetic, attention, broken, convolution, delegation, dense, fusion, hoisting,
-    normalization,
+    moved_scales, normalization,
 };
 use crate::rules::{
-    pooling, rearrangements, recurrent, reshapes, resizing, scales, siblings, sinking, sizes,
-    slices,
+    pooling, rearrangements, recurrent, reshapes, resizing, scales, scores, siblings, sinking,
+    sizes, slices,
 };
 use crate::{Error, Rewrite, Settings, legalize, passes};
 
@@ -92,6 +92,7 @@ const OPTIMIZING: &[Pass] = &[
             activations::RULES,
             normalization::RULES,
             attention::GROUPS,
+            scores::RULES,
         ],
     ),
     fit("unroll", &[legalize::fitting::LOOPS]),
@@ -110,6 +111,7 @@ const OPTIMIZING: &[Pass] = &[
             convolution::RULES,
             scales::RULES,
             attention::PROJECTIONS,
+            moved_scales::RULES,
             sinking::RULES,
         ],
     ),

@@ -109,11 +109,16 @@ fn folder_name(folder: &Path) -> Option<OsString> {
 impl Report for Converted {
     fn write(&self, page: &mut Page) {
         let summary = &self.summary;
+        let format = summary.source_format.to_string();
+        let article = if format.starts_with(['M', 'O']) {
+            "an"
+        } else {
+            "a"
+        };
         page.line(format!(
-            "wrote {} ({}B) from a {} ({}B)",
+            "wrote {} ({}B) from {article} {format} ({}B)",
             self.path,
             scaled(summary.bytes),
-            summary.source_format,
             scaled(summary.source_bytes),
         ));
         write_signatures(page, &summary.signatures);

@@ -45,16 +45,17 @@ impl Matcher<'_> {
                     .map(|(start, count)| run(start, count.clone()))
                     .collect()
             }
-            Op::Indexing(Indexing::Gather(op))
-                if op.batch_dims == 0 && self.rank(operands[1]) == 0 =>
-            {
-                let (axis, index) = (
-                    resolve_axis(op.axis, dims.len()).ok()?,
-                    self.ints(operands[1])?[0],
-                );
-                require!(index >= 0 && Dim::new(index + 1).is_at_most(&dims[axis]));
+            Op::Indexing(Indexing::Gather(op)) if op.batch_dims == 0 => {
+                let axis = resolve_axis(op.axis, dims.len()).ok()?;
+                let indices = self.ints(operands[1])?;
+                let (&first, count) = (indices.first()?, indices.len() as i64);
+                let is_in_a_row = || indices.iter().copied().eq(first..first + count);
+                let is_inside =
+                    first >= 0 && Dim::new(first.saturating_add(count)).is_at_most(&dims[axis]);
+                let lengths = self.shape(operands[1]).iter().filter(|&size| *size != 1);
+                require!(is_inside && lengths.count() <= 1 && is_in_a_row());
                 let mut steps: Vec<_> = dims.iter().map(Steps::all).collect();
-                steps[axis] = run(index.into(), Dim::new(1));
+                steps[axis] = run(first.into(), count.into());
                 steps
             }
             _ => return None,

@@ -7,6 +7,7 @@
 
 mod cut;
 mod ports;
+mod shuffles;
 #[cfg(test)]
 mod tests;
 mod turn;
@@ -36,6 +37,9 @@ const TYPICAL_SIZE: i64 = 64;
 /// Turns at most `most` groups, and gives a place in each.
 pub(crate) fn choose_layout(graph: &mut Graph, folder: Folder, most: usize) -> Vec<Location> {
     let mut turned = Vec::new();
+    if most > 0 {
+        shuffles::move_to_last_axis(graph, folder);
+    }
     for _ in 0..MOST_SWEEPS {
         let (before, mut seen) = (turned.len(), FxHashSet::default());
         let nodes = graph.walk(graph.body());
@@ -210,7 +214,13 @@ impl<'g> Group<'g> {
         for &value in &self.values {
             cut.join(self.cost(value, &order), &self.pins(value, &order));
         }
-        for (number, turnable) in self.members.values() {
+        for (&node, (number, turnable)) in &self.members {
+            if self.g.pads_for_window(node) {
+                cut.join(
+                    elements(self.g, self.g.output(node)),
+                    &[Pin::Free(*number), Pin::Kept],
+                );
+            }
             let slowed = turnable.slowed(self.g, &order);
             cut.join(
                 slowed.map_or(0, |value| elements(self.g, value) / 2),

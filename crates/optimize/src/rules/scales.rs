@@ -197,7 +197,7 @@ fn fan_out(g: Matcher, layer: &Layer) -> Option<usize> {
 /// `layer(x * s + t, w, bias)` is `layer(x, w * s, bias + w t)`. Padding would not be shifted, so
 /// a layer that reads some takes only a scale.
 fn scale_into_next_layer(g: Matcher, node: Node) -> Option<Patch> {
-    let mut layer = g.layer(node)?;
+    let layer = g.layer(node)?;
     let affine = g.affine(g.source(layer.input)?)?;
     require!(affine.activation == Activation::None && affine.has_modest_shift());
     let takes_it = |user: Node| {
@@ -208,25 +208,29 @@ fn scale_into_next_layer(g: Matcher, node: Node) -> Option<Patch> {
         })
     };
     require!(g.users(layer.input)?.into_iter().all(takes_it));
-    let (fan_out, last) = (fan_out(g, &layer)?, layer.weights.shape().len() - 1);
+    let fan_out = fan_out(g, &layer)?;
+    Patch::new(move |b| absorbing(layer, fan_out, &affine)?.build_on(b, affine.input))
+}
+
+/// The layer that does what this one does after `affine`.
+pub(super) fn absorbing(mut layer: Layer, fan_out: usize, affine: &Affine) -> Result<Layer> {
+    let last = layer.weights.shape().len() - 1;
     let channels = layer.weights.shape()[last] / fan_out;
-    let spread = move |values: Vec<f32>| -> Vec<f32> {
+    let spread = |values: Vec<f32>| -> Vec<f32> {
         values
             .into_iter()
             .flat_map(|value| repeat_n(value, fan_out))
             .collect()
     };
-    Patch::new(move |b| {
-        if affine.shifts() {
-            layer.set_bias(shifted_bias(&layer, &spread(affine.shift_of(channels)))?);
-        }
-        if affine.scales() {
-            layer.weights = layer
-                .weights
-                .scaled(last, &spread(affine.scale_of(channels)))?;
-        }
-        layer.build_on(b, affine.input)
-    })
+    if affine.shifts() {
+        layer.set_bias(shifted_bias(&layer, &spread(affine.shift_of(channels)))?);
+    }
+    if affine.scales() {
+        layer.weights = layer
+            .weights
+            .scaled(last, &spread(affine.scale_of(channels)))?;
+    }
+    Ok(layer)
 }
 
 /// The bias plus the layer's answer to `shift`, which runs along the weights' last axis.

@@ -99,7 +99,18 @@ pub(crate) const RULES: &[Rule] = &[
             },
         ],
         #[cfg(test)]
-        leaves: &[|e| e.border(e.view(e.input(&[6]), &[2, 3])?, &[[0, 0], [2, 0]])],
+        leaves: &[
+            |e| e.border(e.view(e.input(&[6]), &[2, 3])?, &[[0, 0], [2, 0]]),
+            |e| {
+                let image = e.transpose(e.input(&[1, 2, 4, 4]), &[0, 2, 3, 1])?;
+                e.conv(
+                    e.border(image, &[[0, 0], [1, 1], [1, 1], [0, 0]])?,
+                    3,
+                    [3, 2],
+                    Padding::Valid,
+                )
+            },
+        ],
     },
     Rule {
         name: "sink-past-concatenation",
@@ -245,7 +256,7 @@ fn sink_past_pad(g: Matcher, node: Node) -> Option<Patch> {
         }
     }
     let to = g.shape(g.output(node)).clone();
-    require!(view.keeps_axes());
+    require!(view.keeps_axes() && (view.order.is_none() || !g.pads_for_window(node)));
     Patch::new(move |b| view.redo(b, b.pad(view.source, &margins)?, &to))
 }
 

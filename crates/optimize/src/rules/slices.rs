@@ -26,6 +26,13 @@ pub(crate) const RULES: &[Rule] = &[
                 )
             },
             |e| e.gather(e.input(&[-1, 4, 3]), e.int(2), 1),
+            |e| {
+                e.gather(
+                    e.input(&[-1, 4]),
+                    e.view(e.ints(&[1, 2, 3]), &[1, 3, 1])?,
+                    1,
+                )
+            },
         ],
         #[cfg(test)]
         leaves: &[

@@ -6,9 +6,18 @@ use super::arithmetic::{direct, unary};
 use super::prelude::*;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
+    Lowering::single("Affine", |cx| {
+        cx.add(
+            cx.mul(cx.operand(0)?, cx.real("alpha", 1.0)?)?,
+            cx.real("beta", 0.0)?,
+        )
+    }),
     Lowering::single("Celu", celu),
     Lowering::multiple("Dropout", dropout).ignoring(&["is_test", "ratio", "seed"]),
     Lowering::single("Elu", |cx| elu(cx, cx.operand(0)?, cx.real("alpha", 1.0)?)),
+    Lowering::single("GeGLU", |cx| {
+        cx.mul(gelu(cx, cx.operand(0)?)?, cx.operand(1)?)
+    }),
     Lowering::single("Gelu", |cx| gelu(cx, cx.operand(0)?)),
     Lowering::single("HardSigmoid", |cx| {
         hard_sigmoid(
@@ -39,6 +48,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     }),
     Lowering::single("Softplus", |cx| unary(cx, softplus)),
     Lowering::single("Softsign", |cx| unary(cx, softsign)),
+    Lowering::single("SwiGLU", |cx| cx.mul(swish(cx, 1.0)?, cx.operand(1)?)),
     Lowering::single("Swish", |cx| swish(cx, 1.0)),
     Lowering::single("Tanh", |cx| direct(cx, ops::Tanh)),
     Lowering::single("ThresholdedRelu", |cx| {
@@ -101,7 +111,7 @@ fn relu(cx: &Context) -> Result<Value> {
     }
 }
 
-fn leaky_relu(cx: &Context, x: Value, alpha: f64) -> Result<Value> {
+pub(super) fn leaky_relu(cx: &Context, x: Value, alpha: f64) -> Result<Value> {
     cx.op(
         ops::LeakyRelu {
             alpha: alpha as f32,
@@ -159,7 +169,7 @@ fn biased_gelu(cx: &Context, approximate: bool) -> Result<Value> {
 }
 
 fn swish(cx: &Context, default: f32) -> Result<Value> {
-    let [x] = cx.operands()?;
+    let x = cx.operand(0)?;
     cx.mul(x, cx.logistic(cx.mul(x, cx.real("alpha", default)?)?)?)
 }
 
@@ -216,8 +226,18 @@ fn dropout(cx: &Context) -> Result<Vec<Value>> {
 /// Applies a function of the last axis to the node's. Before opset 13, that took in all later ones.
 fn by_rows(cx: &Context, work: &dyn Fn(Value) -> Result<Value>) -> Result<Value> {
     let [x] = cx.operands()?;
+    rows_as_of(cx, x, cx.version().into(), work)
+}
+
+/// The same on any value, as an opset defines it.
+pub(super) fn rows_as_of(
+    cx: &Context,
+    x: Value,
+    opset: i64,
+    work: &dyn Fn(Value) -> Result<Value>,
+) -> Result<Value> {
     let shape = cx.shape(x);
-    if cx.version() >= 13 {
+    if opset >= 13 {
         return compose::as_last_axis(cx, x, cx.axis("axis", -1, shape.len())?, work);
     }
     let (leading, row) = shape.split_at(cx.axis("axis", 1, shape.len())?);

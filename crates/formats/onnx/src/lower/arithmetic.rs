@@ -4,6 +4,7 @@ use litesmith_compose::{bits, elementary};
 use litesmith_ir::{Builder, Op};
 
 use super::prelude::*;
+use crate::tensor::{computed_as, dtype};
 
 pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("Abs", |cx| direct(cx, ops::Abs)),
@@ -15,6 +16,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("Asinh", |cx| unary(cx, elementary::asinh)),
     Lowering::single("Atan", |cx| unary(cx, elementary::atan)),
     Lowering::single("Atanh", |cx| unary(cx, elementary::atanh)),
+    Lowering::single("BitCast", reinterpret),
     Lowering::single("BitShift", shift),
     Lowering::single("BitwiseAnd", |cx| binary(cx, bits::and)),
     Lowering::single("BitwiseNot", |cx| unary(cx, bits::invert)),
@@ -99,7 +101,7 @@ fn cast(cx: &Context, to: Option<DType>) -> Result<Value> {
         from == to || from.size().and(to.size()).is_some(),
         "LiteRT cannot cast {from} to {to}"
     );
-    cx.cast(x, to)
+    super::sizes::truncated(cx, x, to)?.map_or_else(|| cx.cast(x, to), Ok)
 }
 
 /// Where the bounds cross, the upper one wins.
@@ -139,15 +141,27 @@ fn modulo(cx: &Context) -> Result<Value> {
     }
 }
 
+/// A distance outside the type's width shifts every bit out, and leaves only a sign.
 fn shift(cx: &Context) -> Result<Value> {
     let [x, distance] = cx.operands()?;
-    let shifted = match cx.choice("direction", &[("LEFT", true), ("RIGHT", false)])? {
-        true => bits::left_shift(cx, x, distance)?,
-        false => bits::right_shift(cx, x, distance)?,
-    };
-    ensure!(cx.dtype(x).is_unsigned(), "it takes unsigned integers");
-    let beyond = cx.greater_equal(distance, cx.dtype(x).bits() as f64)?;
-    cx.select(beyond, 0.0, shifted)
+    let last = (cx.dtype(x).bits() - 1) as f64;
+    let is_within = cx.within(distance, 0.0, last)?;
+    match cx.choice("direction", &[("LEFT", true), ("RIGHT", false)])? {
+        true => cx.select(is_within, bits::left_shift(cx, x, distance)?, 0.0),
+        false if cx.dtype(x).is_signed() => {
+            bits::right_shift(cx, x, cx.select(is_within, distance, last)?)
+        }
+        false => cx.select(is_within, bits::right_shift(cx, x, distance)?, 0.0),
+    }
+}
+
+fn reinterpret(cx: &Context) -> Result<Value> {
+    let ([x], code) = (cx.operands()?, cx.attribute("to")?);
+    let (from, to) = (cx.dtype(x), dtype(code).map_err(|error| fault!("{error}"))?);
+    // Half precision has been widened, so its bits are gone.
+    let keeps_bits = from.size().is_some() && from.size() == to.size() && computed_as(to) == to;
+    ensure!(keeps_bits, "{from} cannot be read as {to}");
+    cx.bitcast(x, to)
 }
 
 /// The exponent may have another type than the base, whose type the result has.

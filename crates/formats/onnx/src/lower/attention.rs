@@ -120,7 +120,7 @@ impl Attention {
         };
         Ok(Attended {
             output: product(weights, values, false)?,
-            stages: [scores, capped, cx.plus(capped, bias)?, weights],
+            stages: [scores, capped, biased, weights],
         })
     }
 }
@@ -164,18 +164,23 @@ fn standard(cx: &Context) -> Result<Vec<Value>> {
     );
 
     let (mut attention, never) = (Attention::of(cx)?, f64::NEG_INFINITY);
-    if let Some(mask) = mask {
-        match cx.dtype(mask) {
-            DType::Bool => attention.mask(cx, mask, never)?,
-            _ => attention.add(cx, cx.cast(mask, DType::F32)?)?,
-        }
+    let mut conditions = Vec::new();
+    if let Some(given) = mask {
+        let is_condition = cx.dtype(given) == DType::Bool;
         // A mask that is too short hides the other keys.
-        let (leading, [covered]) = cx.split_dims(mask)?;
+        let (leading, [covered]) = cx.split_dims(given)?;
         let rest = (Dim::new(0), cx.dim(keys, 2)? - covered);
-        attention.bias = attention
-            .bias
-            .map(|bias| cx.pad_axis(bias, leading.len(), rest, never))
-            .transpose()?;
+        let whole = cx.pad_axis(
+            given,
+            leading.len(),
+            rest,
+            if is_condition { 0.0 } else { never },
+        )?;
+        if is_condition {
+            conditions.push(whole);
+        } else {
+            attention.bias = Some(cx.cast(whole, DType::F32)?);
+        }
     }
     let lengths = lengths
         .map(|lengths| cx.cast(lengths, DType::I32))
@@ -193,27 +198,34 @@ fn standard(cx: &Context) -> Result<Vec<Value>> {
     let (behind, ahead) = (window("left_window_size")?, window("right_window_size")?);
     let distances = || distances(cx, [queries, keys], offset);
     if let Some(ahead) = cx.flag("is_causal", false)?.then_some(0.0).or(ahead) {
-        attention.mask(cx, cx.greater_equal(distances()?, -ahead)?, never)?;
+        conditions.push(cx.greater_equal(distances()?, -ahead)?);
     }
     if let Some(behind) = behind {
-        attention.mask(cx, cx.less_equal(distances()?, behind)?, never)?;
+        conditions.push(cx.less_equal(distances()?, behind)?);
     }
     if let Some(lengths) = lengths {
-        attention.mask(cx, is_before(cx, keys, lengths)?, never)?;
+        conditions.push(is_before(cx, keys, lengths)?);
     }
-
+    // Sums may turn an infinity into the lowest float, so what is hidden is selected, never added.
+    if let Some((&first, rest)) = conditions.split_first() {
+        let visible = rest
+            .iter()
+            .try_fold(first, |all, &next| cx.and(all, next))?;
+        let bias = attention.bias.unwrap_or(cx.scalar(DType::F32, 0.0)?);
+        attention.bias = Some(cx.select(visible, bias, never)?);
+    }
     let Attended {
         mut output,
         mut stages,
     } = attention.apply(cx, [queries, keys, values])?;
-    // A query that sees no key gives zeros.
-    if let Some(bias) = attention
-        .bias
-        .filter(|_| mask.or(lengths).is_some() || behind.is_some())
-    {
-        let sees = cx.greater(cx.reduce_max(bias, &[cx.rank(bias) - 1], true)?, never)?;
-        let sees = cx.cast(sees, cx.dtype(output))?;
-        (output, stages[3]) = (cx.mul(output, sees)?, cx.mul(stages[3], sees)?);
+    if let Some(bias) = attention.bias {
+        stages[2] = cx.select(cx.equal(bias, never)?, never, stages[2])?;
+        // A query that sees no key gives zeros.
+        if mask.or(lengths).is_some() || behind.is_some() {
+            let sees = cx.reduce_any(cx.greater(bias, never)?, &[cx.rank(bias) - 1], true)?;
+            let sees = cx.cast(sees, cx.dtype(output))?;
+            (output, stages[3]) = (cx.mul(output, sees)?, cx.mul(stages[3], sees)?);
+        }
     }
     let stage = stages.get(cx.attribute_or("qk_matmul_output_mode", 0_usize)?);
     let stage = *stage.ok_or_else(|| fault!("qk_matmul_output_mode must be at most 3"))?;

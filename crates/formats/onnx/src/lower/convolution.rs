@@ -5,6 +5,7 @@ use litesmith_compose::{Border, Channels, Sliding, Spacing, along_axis};
 use super::prelude::*;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
+    Lowering::multiple("CausalConvWithState", causal),
     Lowering::single("Conv", |cx| {
         convolve(cx, cx.operand(0)?, cx.operand(1)?, cx.given(2)?)
     }),
@@ -36,10 +37,17 @@ impl Windows {
     pub(super) fn of(cx: &Context, x: Value, sizes: Vec<Dim>) -> Result<Self> {
         let axes = sizes.len();
         ensure!(
-            axes > 0 && cx.rank(x) == axes + 2,
+            cx.rank(x) == axes + 2,
             "a window of {axes} axes does not fit {}",
             cx.ty(x)
         );
+        Self::sized(cx, sizes)
+    }
+
+    /// The same, whatever they move over.
+    pub(super) fn sized(cx: &Context, sizes: Vec<Dim>) -> Result<Self> {
+        let axes = sizes.len();
+        ensure!(axes > 0, "a window needs an axis");
         let steps = |name| {
             let steps = cx
                 .optional::<Vec<usize>>(name)?
@@ -92,7 +100,8 @@ impl Windows {
         )
     }
 
-    fn stated(&self, axis: usize) -> (Dim, Dim) {
+    /// The padding that the node states, before and after a spatial axis.
+    pub(super) fn stated(&self, axis: usize) -> (Dim, Dim) {
         (
             self.pads[axis].into(),
             self.pads[axis + self.sizes.len()].into(),
@@ -116,7 +125,11 @@ impl Windows {
 }
 
 /// The node's windows, and its weights `[a, b, space...]` as `[space..., b, a]`.
-fn windows_and_filter(cx: &Context, x: Value, weights: Value) -> Result<(Windows, Value)> {
+pub(super) fn windows_and_filter(
+    cx: &Context,
+    x: Value,
+    weights: Value,
+) -> Result<(Windows, Value)> {
     let shape = cx.shape(weights);
     let windows = Windows::of(cx, x, shape.iter().skip(2).cloned().collect())?;
     let stated: Vec<usize> = cx.attribute_or("kernel_shape", Vec::new())?;
@@ -147,7 +160,7 @@ fn with_channels(cx: &Context, x: Value, channels: Dim) -> Result<Value> {
     cx.op(ops::Reshape, [x, cx.dims_value(&dims, &[x])?])
 }
 
-fn biased(cx: &Context, image: Value, bias: Option<Value>) -> Result<Value> {
+pub(super) fn biased(cx: &Context, image: Value, bias: Option<Value>) -> Result<Value> {
     let bias = bias.map(|bias| along_axis(cx, bias, image, cx.rank(image) - 1));
     cx.plus(image, bias.transpose()?)
 }
@@ -191,6 +204,39 @@ fn fused(cx: &Context) -> Result<Value> {
     };
     let parameter = |position: usize| parameters.get(position).copied();
     super::activation::named(&name, &mut || parameter(0), &mut || parameter(1))?(cx, sum)
+}
+
+/// A depthwise convolution that continues from the steps of an earlier call, and gives its own last.
+fn causal(cx: &Context) -> Result<Vec<Value>> {
+    let (x, weights, [_, _, bias, past]) = (cx.operand(0)?, cx.operand(1)?, cx.up_to()?);
+    let ([_, _, steps], [_, _, size]) = (cx.dims(x)?, cx.dims(weights)?);
+    let dilation = cx.attribute_or("dilation", 1_usize)?;
+    let kept = (size - 1) * dilation;
+    let is_gated = cx.choice(
+        "activation",
+        &[("none", false), ("silu", true), ("swish", true)],
+    )?;
+    let all = match past {
+        Some(past) => cx.concatenate(&[past, x], 2)?,
+        None => cx.pad_axis(x, 2, (kept.clone(), Dim::new(0)), 0.0)?,
+    };
+    let sliding = Sliding {
+        strides: vec![1],
+        dilations: vec![dilation],
+        border: Border::Valid,
+        channels: Channels::Last,
+    };
+    let filter = cx.transpose(weights, &[2, 1, 0])?;
+    let output =
+        Channels::First.as_last(cx, with_channels(cx, all, cx.dim(weights, 0)?)?, &|rows| {
+            let sums = biased(cx, compose::convolution(cx, rows, filter, &sliding)?, bias)?;
+            if is_gated {
+                cx.mul(sums, cx.logistic(sums)?)
+            } else {
+                Ok(sums)
+            }
+        })?;
+    Ok(vec![output, cx.slice(all, 2, steps, kept)?])
 }
 
 /// Along one axis of a transposed convolution: the part that is kept of all that windows cover.

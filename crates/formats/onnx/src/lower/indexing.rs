@@ -15,10 +15,14 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("Scatter", scatter_elements),
     Lowering::single("ScatterElements", scatter_elements),
     Lowering::single("ScatterND", scatter_nd),
+    Lowering::single("TensorScatter", scatter_steps),
 ];
 
 /// Whether what makes these integers can give no negative one.
 fn is_natural(graph: &Graph, indices: Value, depth: usize) -> bool {
+    if graph.dtype(indices) == DType::Bool || graph.dtype(indices).is_unsigned() {
+        return true;
+    }
     if let Some(ints) = graph.ints(indices) {
         return ints.iter().all(|&index| index >= 0);
     }
@@ -34,7 +38,12 @@ fn is_natural(graph: &Graph, indices: Value, depth: usize) -> bool {
         op if op.is::<ops::TopK>() => graph.results(node)[1] == indices,
         op if op.is::<ops::Range>() => natural(0) && natural(2),
         op if op.is::<ops::Add>() || op.is::<ops::Mul>() => natural(0) && natural(1),
-        op if op.is::<ops::Concatenation>() || op.is::<ops::Pack>() => false,
+        op if op.is::<ops::Concatenation>() || op.is::<ops::Pack>() => {
+            let count = graph.operands(node).len();
+            count <= 2 && (0..count).all(natural)
+        }
+        op if op.is::<ops::Cumsum>() => natural(0),
+        op if op.is::<ops::Cast>() && graph.dtype(indices).bits() < 32 => false,
         op if op.is::<ops::Cast>() || op.is::<ops::StridedSlice>() || op.is::<ops::Gather>() => {
             natural(0)
         }
@@ -145,41 +154,68 @@ fn gather_nd(cx: &Context) -> Result<Value> {
     cx.gather_paired(cx.reshape(x, &merged)?, rows, batch)
 }
 
-fn combination(cx: &Context) -> Result<Option<Combination>> {
+/// Writes slices at coordinates, and combines them with those there as the node says.
+fn written(cx: &Context, x: Value, coordinates: Value, updates: Value) -> Result<Value> {
     let choices = [
         ("none", None),
         ("add", Some(Combination::Sum)),
+        ("mean", Some(Combination::Sum)),
         ("mul", Some(Combination::Product)),
         ("max", Some(Combination::Maximum)),
         ("min", Some(Combination::Minimum)),
     ];
-    cx.choice("reduction", &choices)
+    let combination = cx.choice("reduction", &choices)?;
+    let combined = scatter(cx, x, coordinates, updates, combination)?;
+    if cx
+        .optional::<String>("reduction")?
+        .is_none_or(|name| name != "mean")
+    {
+        return Ok(combined);
+    }
+    let ones = |like| cx.full_like(like, 1.0);
+    let counts = scatter(cx, ones(x)?, coordinates, ones(updates)?, combination)?;
+    match cx.dtype(x).is_float() {
+        true => cx.div(combined, counts),
+        false => cx.floor_div(combined, counts),
+    }
 }
 
 fn scatter_elements(cx: &Context) -> Result<Value> {
     let [x, indices, updates] = cx.operands()?;
     let positions = positions(cx, x, indices, cx.axis("axis", 0, cx.rank(x))?)?;
     let positions = cx.append_axes(cx.flatten(positions)?, 1)?;
-    let written = scatter(
-        cx,
-        cx.flatten(x)?,
-        positions,
-        cx.flatten(updates)?,
-        combination(cx)?,
-    )?;
-    cx.reshape(written, &cx.shape(x))
+    let all = written(cx, cx.flatten(x)?, positions, cx.flatten(updates)?)?;
+    cx.reshape(all, &cx.shape(x))
 }
 
 fn scatter_nd(cx: &Context) -> Result<Value> {
     let [x, indices, updates] = cx.operands()?;
     let sizes = cx.dims_value(&indexed_sizes(cx, x, indices, 0)?, &[x])?;
-    scatter(
-        cx,
-        x,
-        from_front(cx, indices, sizes)?,
-        updates,
-        combination(cx)?,
-    )
+    written(cx, x, from_front(cx, indices, sizes)?, updates)
+}
+
+/// Writes steps into a cache of a fixed length, from each sample's own place on.
+fn scatter_steps(cx: &Context) -> Result<Value> {
+    let (cache, steps) = (cx.operand(0)?, cx.operand(1)?);
+    let axis = cx.axis("axis", -2, cx.rank(cache))?;
+    ensure!(axis > 0, "the steps cannot lie along the batch");
+    let size = |x| cx.dim_value(&cx.dim(x, axis)?, &[x]);
+    let starts = cx
+        .given(2)?
+        .map(|starts| cx.append_axes(cx.cast(starts, DType::I32)?, 1))
+        .transpose()?;
+    let places = cx.count_to(size(cache)?)?;
+    let mut numbers = starts.map_or(Ok(places), |starts| cx.sub(places, starts))?;
+    if cx.choice("mode", &[("linear", false), ("circular", true)])? {
+        numbers = cx.floor_mod(numbers, size(cache)?)?;
+    }
+    let is_new = cx.within(numbers, 0.0, cx.sub(size(steps)?, 1.0)?)?;
+    let sources = cx.select(is_new, cx.add(numbers, size(cache)?)?, places)?;
+    let op = ops::Gather {
+        axis: axis as i32,
+        batch_dims: starts.is_some().into(),
+    };
+    cx.op(op, [cx.concatenate(&[cache, steps], axis)?, sources])
 }
 
 fn non_zero(cx: &Context) -> Result<Value> {

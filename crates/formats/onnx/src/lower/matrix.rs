@@ -9,6 +9,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
         compose::einsum(cx, &equation, &cx.all_operands()?)
     }),
     Lowering::single("Gemm", gemm),
+    Lowering::single("GroupedMatMul", grouped_product),
     Lowering::single("MatMul", |cx| product(cx, cx.operand(0)?, cx.operand(1)?)),
     Lowering::single("com.microsoft.FusedGemm", fused_gemm),
     Lowering::single("com.microsoft.FusedMatMul", fused_product),
@@ -34,7 +35,7 @@ pub(super) fn product(cx: &Context, left: Value, right: Value) -> Result<Value> 
 }
 
 /// `alpha` times the product of the first two inputs, each perhaps transposed.
-fn scaled_product(cx: &Context, operands: [Value; 2]) -> Result<Value> {
+pub(super) fn scaled_product(cx: &Context, operands: [Value; 2]) -> Result<Value> {
     let op = ops::BatchMatMul {
         adj_x: cx.flag("transA", false)?,
         adj_y: cx.flag("transB", false)?,
@@ -59,7 +60,18 @@ fn scaled(cx: &Context, x: Value, attribute: &str) -> Result<Value> {
 fn gemm(cx: &Context) -> Result<Value> {
     // Before opset 7 this only allowed what later ones always do.
     cx.flag("broadcast", false)?;
-    let product = scaled_product(cx, [cx.operand(0)?, cx.operand(1)?])?;
+    let (left, right) = (cx.operand(0)?, cx.operand(1)?);
+    let product = match cx.rank(left) {
+        // A vector is a row, whether or not it is transposed.
+        1 => {
+            let added = [usize::from(cx.flag("transA", false)?)];
+            cx.squeeze(
+                scaled_product(cx, [cx.expand_dims(left, &added)?, right])?,
+                &[0],
+            )?
+        }
+        _ => scaled_product(cx, [left, right])?,
+    };
     let counts = cx.real("beta", 1.0)? != 0.0;
     let addend = cx
         .given(2)?
@@ -101,6 +113,22 @@ fn fused_product(cx: &Context) -> Result<Value> {
             arranged(right, "transBatchB")?,
         ],
     )
+}
+
+/// Every group's product is computed, since picking the weights would copy them for each row.
+fn grouped_product(cx: &Context) -> Result<Value> {
+    let (rows, weights, groups) = (cx.operand(0)?, cx.operand(1)?, cx.operand(2)?);
+    let weights = match cx.flag("transB", false)? {
+        true => weights,
+        false => cx.swap_axes(weights, 1, 2)?,
+    };
+    let [count, units, _] = cx.dims(weights)?;
+    let all = cx.matmul(rows, cx.swap_axes(cx.merge_leading(weights, 2)?, 0, 1)?)?;
+    let all = cx.plus(
+        cx.reshape(all, &[cx.dim(rows, 0)?, count, units])?,
+        cx.given(3)?,
+    )?;
+    cx.gather_paired(all, cx.cast(groups, DType::I32)?, 1)
 }
 
 fn determinant(cx: &Context) -> Result<Value> {

@@ -14,8 +14,10 @@ mod matrix;
 mod node;
 mod normalization;
 mod packed;
+mod patches;
 mod pooling;
 mod quantization;
+mod quantized;
 pub(crate) mod reader;
 mod recurrent;
 mod reduction;
@@ -24,6 +26,7 @@ mod rotary;
 mod sampling;
 mod sequence;
 mod signal;
+mod sizes;
 mod slicing;
 
 use litesmith_ir::{Folder, Model};
@@ -49,8 +52,10 @@ const FAMILIES: &[&[Lowering]] = &[
     matrix::LOWERINGS,
     normalization::LOWERINGS,
     packed::LOWERINGS,
+    patches::LOWERINGS,
     pooling::LOWERINGS,
     quantization::LOWERINGS,
+    quantized::LOWERINGS,
     recurrent::LOWERINGS,
     reduction::LOWERINGS,
     resize::LOWERINGS,

@@ -9,6 +9,7 @@ use super::reader::RESULTS;
 pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::multiple("BatchNormalization", batch).ignoring(&["is_test"]),
     Lowering::single("GroupNormalization", group),
+    Lowering::single("ImageScaler", scale_image),
     Lowering::single("InstanceNormalization", instance),
     Lowering::single("LRN", local_response),
     Lowering::multiple("LayerNormalization", layer),
@@ -97,6 +98,16 @@ fn batch(cx: &Context) -> Result<Vec<Value>> {
         running,
     ]
     .concat())
+}
+
+/// An experiment of the first opsets, which models from Core ML still start with.
+fn scale_image(cx: &Context) -> Result<Value> {
+    let [x] = cx.operands()?;
+    let bias = cx.constant(litesmith_tensor::Tensor::vector(
+        cx.attribute::<Vec<f32>>("bias")?,
+    ));
+    let scale = cx.scalar(DType::F32, cx.real("scale", 1.0)?)?;
+    affine(cx, x, scale, Some(along_axis(cx, bias, x, 1)?))
 }
 
 fn instance(cx: &Context) -> Result<Value> {

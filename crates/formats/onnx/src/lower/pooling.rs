@@ -7,7 +7,7 @@ use super::convolution::{AutoPad, Windows};
 use super::prelude::*;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
-    Lowering::single("AveragePool", average),
+    Lowering::single("AveragePool", |cx| average(cx, cx.operand(0)?)),
     Lowering::single("GlobalAveragePool", |cx| {
         globally(cx, &|x, axes| cx.mean(x, axes, true))
     }),
@@ -43,8 +43,8 @@ struct Pool {
 }
 
 impl Pool {
-    fn of(cx: &Context) -> Result<Self> {
-        let (x, sizes) = (cx.operand(0)?, cx.attribute::<Vec<usize>>("kernel_shape")?);
+    fn of(cx: &Context, x: Value) -> Result<Self> {
+        let sizes: Vec<usize> = cx.attribute("kernel_shape")?;
         ensure!(!sizes.contains(&0), "the window is empty");
         let windows = Windows::of(cx, x, sizes.iter().map(|&size| size.into()).collect())?;
         let shape = cx.shape(x);
@@ -60,6 +60,12 @@ impl Pool {
         {
             for (axis, (before, after)) in margins[1..=sizes.len()].iter_mut().enumerate() {
                 let (window, end) = (windows.along(axis), &image[axis + 1] + &*before);
+                // This much makes any size round up, unless a window could then lie wholly in it.
+                let enough = &*after + (window.stride - 1);
+                if end.fixed().is_none() && (&enough + 1).is_at_most(&window.span()) {
+                    *after = enough;
+                    continue;
+                }
                 // No window starts in the padding at the end.
                 let steps = ((&end + &*after - window.span()).ceil_div(window.stride) + 1)
                     .minimum(&end.ceil_div(window.stride));
@@ -106,9 +112,10 @@ impl Pool {
     }
 }
 
-fn average(cx: &Context) -> Result<Value> {
-    let (pool, counts_padding) = (Pool::of(cx)?, cx.flag("count_include_pad", false)?);
-    Channels::First.as_last(cx, cx.operand(0)?, &|image| {
+/// The node's average pool, of this value.
+pub(super) fn average(cx: &Context, x: Value) -> Result<Value> {
+    let (pool, counts_padding) = (Pool::of(cx, x)?, cx.flag("count_include_pad", false)?);
+    Channels::First.as_last(cx, x, &|image| {
         if !counts_padding {
             return pool.apply(cx, image, Pooling::Average, &pool.margins);
         }
@@ -127,7 +134,7 @@ fn norm(cx: &Context, x: Value, sum: &dyn Fn(Value) -> Result<Value>) -> Result<
 }
 
 fn by_norm(cx: &Context) -> Result<Value> {
-    let pool = Pool::of(cx)?;
+    let pool = Pool::of(cx, cx.operand(0)?)?;
     let count: f64 = pool.sizes.iter().map(|&size| size as f64).product();
     let none = vec![(Dim::new(0), Dim::new(0)); pool.margins.len()];
     let sum = |powers| {
@@ -140,7 +147,7 @@ fn by_norm(cx: &Context) -> Result<Value> {
 }
 
 fn maximum(cx: &Context) -> Result<Vec<Value>> {
-    let ([x], pool) = (cx.operands()?, Pool::of(cx)?);
+    let ([x], pool) = (cx.operands()?, Pool::of(cx, cx.operand(0)?)?);
     let is_column_major = cx.flag("storage_order", false)?;
     let largest = Channels::First.as_last(cx, x, &|image| {
         let real = if cx.dtype(x).is_float() {
@@ -179,7 +186,11 @@ fn maximum(cx: &Context) -> Result<Vec<Value>> {
 
 /// The indices are positions in the output, as in ONNX Runtime and PyTorch.
 fn unpool(cx: &Context) -> Result<Value> {
-    let (x, indices, pool) = (cx.operand(0)?, cx.operand(1)?, Pool::of(cx)?);
+    let (x, indices, pool) = (
+        cx.operand(0)?,
+        cx.operand(1)?,
+        Pool::of(cx, cx.operand(0)?)?,
+    );
     let mut dims = cx.shape(x).to_vec();
     for (axis, (before, after)) in pool.stated[1..=pool.sizes.len()].iter().enumerate() {
         let window = pool.windows.along(axis);

@@ -1,4 +1,4 @@
-//! Quantized tensors and operators, as floats that are rounded to their levels.
+//! Quantized tensors, as floats that are rounded to their levels.
 //!
 //! The rounding is a `Snap`, from which the quantizer makes integer operators again. Integers
 //! themselves remain only where the model looks at them.
@@ -7,28 +7,17 @@ use litesmith_compose::along_axis;
 use litesmith_ir::Graph;
 use litesmith_ir::ops::{Levels, Operator, Snap, Snapping};
 
-use super::convolution::convolve;
-use super::matrix::product;
 use super::packed::{dequantized_constant, unpacked};
 use super::prelude::*;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
-    Lowering::single("ConvInteger", integer_convolution),
     Lowering::single("DequantizeLinear", dequantize),
-    Lowering::multiple("DynamicQuantizeLinear", quantize_by_range),
-    Lowering::single("MatMulInteger", integer_product),
-    Lowering::single("QLinearConv", quantized_convolution),
-    Lowering::single("QLinearMatMul", |cx| {
-        between_levels(cx, &|a, b| product(cx, a, b))
+    Lowering::multiple("DynamicQuantizeLinear", |cx| {
+        let (integers, Scaling { scale, zero, .. }) = quantize_by_range(cx, cx.operand(0)?)?;
+        Ok([integers, scale].into_iter().chain(zero).collect())
     }),
     Lowering::single("QuantizeLinear", quantize).ignoring(&["precision", "saturate"]),
     Lowering::single("com.microsoft.DequantizeLinear", dequantize),
-    Lowering::single("com.microsoft.QLinearAdd", |cx| {
-        between_levels(cx, &|a, b| cx.add(a, b))
-    }),
-    Lowering::single("com.microsoft.QLinearMul", |cx| {
-        between_levels(cx, &|a, b| cx.mul(a, b))
-    }),
     Lowering::single("com.microsoft.QuantizeLinear", quantize),
 ];
 
@@ -46,7 +35,7 @@ pub(super) struct Scaling {
 
 impl Scaling {
     /// From the node's inputs at `position` and after it.
-    fn at(cx: &Context, position: usize, axis: i64) -> Result<Self> {
+    pub(super) fn at(cx: &Context, position: usize, axis: i64) -> Result<Self> {
         Ok(Self {
             scale: cx.operand(position)?,
             zero: cx.given(position + 1)?,
@@ -63,7 +52,7 @@ impl Scaling {
     }
 
     /// The scale and the zero as float32 that broadcasts against `x`.
-    fn beside(self, cx: &Context, x: Value) -> Result<[Value; 2]> {
+    pub(super) fn beside(self, cx: &Context, x: Value) -> Result<[Value; 2]> {
         let spread = |numbers| {
             let numbers = cx.cast(unpacked(cx, numbers)?, DType::F32)?;
             if cx.shape(numbers).count() == 1 {
@@ -119,7 +108,7 @@ impl Scaling {
     }
 
     /// Integers of `dtype`, or of one byte if that is narrower.
-    fn quantize(self, cx: &Context, x: Value, dtype: DType) -> Result<Value> {
+    pub(super) fn quantize(self, cx: &Context, x: Value, dtype: DType) -> Result<Value> {
         ensure!(
             dtype.is_integer() && dtype.bits() <= 16,
             "it cannot give {dtype}"
@@ -199,8 +188,8 @@ fn dequantize(cx: &Context) -> Result<Value> {
     cx.cast(real, cx.element_type("output_dtype")?.unwrap_or(DType::F32))
 }
 
-fn quantize_by_range(cx: &Context) -> Result<Vec<Value>> {
-    let [x] = cx.operands()?;
+/// Bytes whose levels just cover the elements and zero.
+pub(super) fn quantize_by_range(cx: &Context, x: Value) -> Result<(Value, Scaling)> {
     let all = cx.flatten(x)?;
     let low = cx.minimum(cx.reduce_min(all, &[0], false)?, 0.0)?;
     let span = cx.sub(cx.maximum(cx.reduce_max(all, &[0], false)?, 0.0)?, low)?;
@@ -213,66 +202,5 @@ fn quantize_by_range(cx: &Context) -> Result<Vec<Value>> {
         axis: 0,
         block: 0,
     };
-    Ok(vec![scaling.quantize(cx, x, DType::U8)?, scale, zero])
-}
-
-/// An input less its zero point, which is two inputs later and runs along `axis`, as float32.
-fn centered(cx: &Context, position: usize, axis: i64) -> Result<Value> {
-    cx.notice("integer products are computed and stored in float32; --quantize dynamic makes the weights 8-bit again");
-    let (integers, scale) = (cx.operand(position)?, cx.scalar(DType::F32, 1.0)?);
-    let scaling = Scaling {
-        scale,
-        zero: cx.given(position + 2)?,
-        axis,
-        block: 0,
-    };
-    match dequantized_constant(cx, integers, scaling)? {
-        Some(constant) => Ok(constant),
-        None => cx.sub(
-            cx.cast(integers, DType::F32)?,
-            scaling.beside(cx, integers)?[1],
-        ),
-    }
-}
-
-fn integer_product(cx: &Context) -> Result<Value> {
-    cx.cast(
-        product(cx, centered(cx, 0, -2)?, centered(cx, 1, -1)?)?,
-        DType::I32,
-    )
-}
-
-fn integer_convolution(cx: &Context) -> Result<Value> {
-    cx.cast(
-        convolve(cx, centered(cx, 0, 1)?, centered(cx, 1, 0)?, None)?,
-        DType::I32,
-    )
-}
-
-/// Quantizes a result by the node's inputs 6 and 7.
-fn requantized(cx: &Context, real: Value, axis: i64) -> Result<Value> {
-    let scaling = Scaling::at(cx, 6, axis)?;
-    scaling.quantize(cx, real, cx.dtype(scaling.zero.unwrap_or(cx.operand(0)?)))
-}
-
-/// An operator on two quantized inputs, each followed by its scale and zero.
-fn between_levels(cx: &Context, work: &dyn Fn(Value, Value) -> Result<Value>) -> Result<Value> {
-    let real =
-        |position, axis| Scaling::at(cx, position + 1, axis)?.dequantize(cx, cx.operand(position)?);
-    requantized(cx, work(real(0, -2)?, real(3, -1)?)?, -2)
-}
-
-fn quantized_convolution(cx: &Context) -> Result<Value> {
-    let (input, filter) = (Scaling::at(cx, 1, 1)?, Scaling::at(cx, 4, 0)?);
-    let bias = cx.given(8)?.map(|bias| {
-        cx.mul(
-            cx.cast(bias, DType::F32)?,
-            cx.mul(input.scale, filter.scale)?,
-        )
-    });
-    let (x, weights) = (
-        input.dequantize(cx, cx.operand(0)?)?,
-        filter.dequantize(cx, cx.operand(3)?)?,
-    );
-    requantized(cx, convolve(cx, x, weights, bias.transpose()?)?, 1)
+    Ok((scaling.quantize(cx, x, DType::U8)?, scaling))
 }

@@ -1,5 +1,6 @@
 //! Reductions, running sums and rankings.
 
+use litesmith_compose::segments::{Combination, Segments};
 use litesmith_compose::{Extreme, Scan};
 
 use super::prelude::*;
@@ -9,6 +10,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("ArgMin", |cx| position(cx, Extreme::Smallest)),
     Lowering::single("CumProd", running_product),
     Lowering::single("CumSum", running_sum),
+    Lowering::single("LogCumSumExp", running_log_sum_exp),
     Lowering::single("ReduceL1", |cx| {
         Reduce::of(cx)?.sum(cx.abs(cx.operand(0)?)?)
     }),
@@ -34,6 +36,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
         Reduce::of(cx)?.sum(cx.mul(cx.operand(0)?, cx.operand(0)?)?)
     }),
     Lowering::multiple("TopK", top).ignoring(&["sorted"]),
+    Lowering::multiple("Unique", unique),
 ];
 
 /// The axes that a node reduces.
@@ -158,6 +161,22 @@ fn running_product(cx: &Context) -> Result<Value> {
     scan.apply(cx, x, cx.constant_axis(axis, x)?)
 }
 
+fn running_log_sum_exp(cx: &Context) -> Result<Value> {
+    let [x] = cx.operands()?;
+    let combine = |a, b| {
+        let (high, low) = (cx.maximum(a, b)?, cx.minimum(a, b)?);
+        let sum = cx.add(high, compose::elementary::softplus(cx, cx.sub(low, high)?)?)?;
+        cx.select(compose::elementary::is_infinite(cx, high)?, high, sum)
+    };
+    let scan = Scan {
+        combine: &combine,
+        neutral: f64::NEG_INFINITY,
+        exclusive: false,
+        reverse: false,
+    };
+    scan.apply(cx, x, cx.axis("axis", 0, cx.rank(x))?)
+}
+
 fn top(cx: &Context) -> Result<Vec<Value>> {
     let x = cx.operand(0)?;
     let count = match cx.given(1)? {
@@ -171,4 +190,25 @@ fn top(cx: &Context) -> Result<Vec<Value>> {
     };
     let [values, positions] = extreme.take(cx, x, count, cx.axis("axis", -1, cx.rank(x))?)?;
     Ok(vec![values, cx.cast(positions, DType::I64)?])
+}
+
+/// The distinct elements, where each first occurs, which of them each element is, and their counts.
+fn unique(cx: &Context) -> Result<Vec<Value>> {
+    let [x] = cx.operands()?;
+    ensure!(
+        cx.optional::<i64>("axis")?.is_none() || cx.rank(x) == 1,
+        "only single elements can be compared, not slices"
+    );
+    let found = cx.multi(ops::Unique::default(), [cx.flatten(x)?])?;
+    let (mut distinct, mut ids) = (found[0], found[1]);
+    let count = cx.dim_value(&cx.dim(distinct, 0)?, &[distinct])?;
+    if cx.flag("sorted", true)? {
+        let [sorted, order] = Extreme::Smallest.take(cx, distinct, count, 0)?;
+        let places = Segments::new(cx, order, count)?.last_positions(cx)?;
+        (distinct, ids) = (sorted, cx.gather(places, ids, 0)?);
+    }
+    let segments = Segments::new(cx, ids, count)?;
+    let first = segments.combine(cx, cx.iota(&cx.dim(ids, 0)?, &[ids])?, Combination::Minimum)?;
+    let numbers = [first, ids, segments.sizes(cx)?].map(|numbers| cx.cast(numbers, DType::I64));
+    [Ok(distinct)].into_iter().chain(numbers).collect()
 }

@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 
 use litesmith_compose::Complex;
 use litesmith_compose::fourier::{Direction, inverse_real_transform, transform};
+use litesmith_tensor::Tensor;
 
 use super::prelude::*;
 
@@ -11,15 +12,14 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("BlackmanWindow", |cx| window(cx, &[0.42, -0.5, 0.08])),
     Lowering::single("DFT", fourier),
     Lowering::single("HammingWindow", |cx| {
-        window(
-            cx,
-            &[
-                cx.real("alpha", 25.0 / 46.0)?,
-                -cx.real("beta", 21.0 / 46.0)?,
-            ],
-        )
+        let (alpha, beta) = match cx.version() {
+            ..29 => (25.0 / 46.0, 21.0 / 46.0),
+            _ => (0.54, 0.46),
+        };
+        window(cx, &[cx.real("alpha", alpha)?, -cx.real("beta", beta)?])
     }),
     Lowering::single("HannWindow", |cx| window(cx, &[0.5, -0.5])),
+    Lowering::single("MelWeightMatrix", mel_weights),
     Lowering::single("STFT", short_time),
 ];
 
@@ -46,6 +46,44 @@ fn window(cx: &Context, amplitudes: &[f64]) -> Result<Value> {
         sum,
         cx.element_type("output_datatype")?.unwrap_or(DType::F32),
     )
+}
+
+/// A triangle for each band, whose corners are whole bins that lie evenly on the mel scale.
+fn mel_weights(cx: &Context) -> Result<Value> {
+    let numbers = cx.operands::<5>()?.map(|value| cx.graph().uniform(value));
+    let [Some(bands), Some(length), Some(rate), Some(low), Some(high)] = numbers else {
+        return Err(fault!("its inputs must be constant"));
+    };
+    let bins = (length / 2.0).floor() + 1.0;
+    let most = limits::FOLDED_GROWTH as f64;
+    ensure!(
+        bands >= 1.0
+            && bins >= 1.0
+            && bands * bins <= most
+            && rate > 0.0
+            && (0.0..=high).contains(&low),
+        "{bands} bands from {low} to {high} Hz do not fit a transform of {length}"
+    );
+    let [low, high] = [low, high].map(|hertz| (hertz / 700.0).ln_1p());
+    let corner = |number: usize| {
+        let hertz = 700.0 * (low + (high - low) / (bands + 2.0) * number as f64).exp_m1();
+        ((length + 1.0) * hertz / rate).floor()
+    };
+    let (bins, bands) = (bins as usize, bands as usize);
+    let corners = Vec::from_iter((0..bands + 2).map(corner));
+    let weight = |bin: f64, band: &[f64]| match bin {
+        _ if bin == band[1] => 1.0,
+        _ if bin < band[1] => ((bin - band[0]) / (band[1] - band[0])).max(0.0),
+        _ => ((band[2] - bin) / (band[2] - band[1])).max(0.0),
+    };
+    let rows =
+        (0..bins).flat_map(|bin| corners.windows(3).map(move |band| weight(bin as f64, band)));
+    let dtype = cx.element_type("output_datatype")?.unwrap_or(DType::F32);
+    Ok(cx.constant(Tensor::from_f64s(
+        dtype,
+        [bins, bands],
+        &Vec::from_iter(rows),
+    )?))
 }
 
 fn parts(cx: &Context, x: Value) -> Result<Complex> {

@@ -136,7 +136,7 @@ enum Surround {
 }
 
 fn pad(cx: &Context) -> Result<Value> {
-    let mut x = cx.operand(0)?;
+    let x = cx.operand(0)?;
     let rank = cx.rank(x);
     let modes = [
         ("constant", Surround::Constant),
@@ -159,18 +159,33 @@ fn pad(cx: &Context) -> Result<Value> {
         axes.len()
     );
 
-    // A negative pad crops, before anything is added.
-    let mut margins = vec![(Dim::new(0), Dim::new(0)); rank];
     let positive =
         |pad| Ok::<_, litesmith_ir::Fault>(cx.sizes::<1>(cx.maximum(pad, 0.0)?)?[0].clone());
+    let none = vec![(Dim::new(0), Dim::new(0)); rank];
+    let (mut margins, mut crops) = (none.clone(), none);
     for (place, &axis) in axes.iter().enumerate() {
         let [before, after] = [pads[place], pads[place + axes.len()]];
-        let (first, last) = (positive(cx.neg(before)?)?, positive(cx.neg(after)?)?);
-        let kept = cx.dim(x, axis)? - &first - last;
-        ensure!(kept.bounds().1 >= 0, "it crops more than axis {axis} has");
-        x = cx.slice(x, axis, first, kept)?;
         margins[axis] = (positive(before)?, positive(after)?);
+        crops[axis] = (positive(cx.neg(before)?)?, positive(cx.neg(after)?)?);
     }
+    let cropped = |x| {
+        crops
+            .iter()
+            .enumerate()
+            .try_fold(x, |x, (axis, (first, last))| {
+                let kept = cx.dim(x, axis)? - first - last;
+                ensure!(kept.bounds().1 >= 0, "it crops more than axis {axis} has");
+                cx.slice(x, axis, first, kept)
+            })
+    };
+    // A negative pad may crop a constant border too, but others continue what it leaves.
+    match surround {
+        Surround::Constant => cropped(surrounded(cx, x, &margins, surround)?),
+        _ => surrounded(cx, cropped(x)?, &margins, surround),
+    }
+}
+
+fn surrounded(cx: &Context, x: Value, margins: &[(Dim, Dim)], surround: Surround) -> Result<Value> {
     let stated = cx.scalar(cx.dtype(x), cx.real("value", 0.0)?)?;
     let filler = cx
         .given(2)?
@@ -180,7 +195,7 @@ fn pad(cx: &Context) -> Result<Value> {
     let fits_a_mirror = cx
         .shape(x)
         .iter()
-        .zip(&margins)
+        .zip(margins)
         .all(|(size, (before, after))| {
             let widest = before.maximum(after);
             widest == 0 || !size.is_at_most(&widest)
@@ -192,16 +207,16 @@ fn pad(cx: &Context) -> Result<Value> {
         {
             Ok(x)
         }
-        Surround::Constant if is_zero => cx.pad(x, &margins),
+        Surround::Constant if is_zero => cx.pad(x, margins),
         Surround::Constant => cx.op(
             ops::PadV2,
-            [x, cx.paddings(x, &margins)?, cx.reshape(filler, &[])?],
+            [x, cx.paddings(x, margins)?, cx.reshape(filler, &[])?],
         ),
         Surround::Reflect if fits_a_mirror => cx.op(
             ops::MirrorPad {
                 mode: ops::Mirror::Reflect,
             },
-            [x, cx.paddings(x, &margins)?],
+            [x, cx.paddings(x, margins)?],
         ),
         _ => margins
             .iter()

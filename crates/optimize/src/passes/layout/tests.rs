@@ -59,3 +59,17 @@ fn small_transposes_are_not_traded_for_a_large_one() {
     });
     assert_eq!(left, 2);
 }
+
+#[test]
+fn a_shuffle_of_channels_keeps_only_its_own_transpose() {
+    let left = transposes(|e| {
+        let groups = e.view(
+            e.concatenate(&[image(e)?, image(e)?], 1)?,
+            &[-1, 2, 4, 5, 6],
+        )?;
+        let shuffled = e.view(e.swap_axes(groups, 1, 2)?, &[-1, 8, 5, 6])?;
+        e.keep(e.transpose(e.slice(shuffled, 1, 0, 3)?, &LAST)?);
+        e.transpose(e.slice(shuffled, 1, 3, 5)?, &LAST)
+    });
+    assert_eq!(left, 1);
+}
