@@ -20,6 +20,7 @@ class Selection(TypedDict, total=False):
     input: Names | None
     output: Names | None
     input_shape: Mapping[str, Sequence[int | None]] | None
+    ops: Path | Sequence[Path] | None
     target: Path | None
 
 

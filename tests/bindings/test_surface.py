@@ -19,6 +19,9 @@ def flags(_):
     return [f"{command} {flag}" for command, all in _native.flags() for flag in all]
 
 
+NAMED = ("operators", "metadata", "shapes", "rewrites")
+
+
 def json_fields(folder):
     def fields(value, path):
         yield path
@@ -26,7 +29,7 @@ def json_fields(folder):
             for item in value:
                 yield from fields(item, f"{path}[]")
         # The keys of these are names from the model.
-        elif isinstance(value, dict) and not path.endswith(("operators", "metadata", "shapes")):
+        elif isinstance(value, dict) and not path.endswith(NAMED):
             for key, item in value.items():
                 yield from fields(item, f"{path}.{key}")
 
@@ -45,6 +48,8 @@ def json_fields(folder):
         f"verify float.tflite --against {MODEL}",
         "inspect float.tflite --wire",
         f"report int8.tflite --against {MODEL} -o page.html",
+        f"opt {MODEL} --passes recognize -o model.mlir",
+        "opt --list-passes",
         "ops",
     ]:
         np.save(folder / "one.npy", IMAGES[:1])

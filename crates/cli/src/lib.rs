@@ -17,7 +17,7 @@ use litesmith::{Error, ErrorKind};
 use serde::Serialize;
 
 use crate::commands::{
-    bench, calibrate, completions, convert, embed, inspect, ops, report, run, tflite_convert,
+    bench, calibrate, completions, convert, embed, inspect, ops, opt, report, run, tflite_convert,
     verify, write_error,
 };
 pub use crate::embedded::{Host, Refusal, Reply, call, cause_of, flags, load};
@@ -55,6 +55,8 @@ enum Command {
     TfliteConvert(Box<tflite_convert::Arguments>),
     /// Write one offline HTML page about a model
     Report(report::Arguments),
+    /// Run named passes on a model, and print it as MLIR
+    Opt(opt::Arguments),
     /// List the supported operators, and the rewrites
     Ops(ops::Arguments),
     /// Print the script that completes commands and flags in a shell
@@ -82,6 +84,7 @@ impl Command {
             Command::Completions(arguments) => {
                 Reply::of(completions::run(arguments, Arguments::command()))
             }
+            Command::Opt(arguments) => Reply::of(opt::run(arguments)?),
             Command::Ops(arguments) => Reply::of(ops::run(arguments)?),
         })
     }

@@ -7,8 +7,8 @@ use litesmith::Options;
 
 #[derive(Args)]
 pub struct Selection {
-    /// A SavedModel folder, a .keras or .h5 file, a frozen GraphDef (binary or text), an ONNX model
-    /// or a .tflite file
+    /// A SavedModel folder, a .keras or .h5 file, a frozen GraphDef (binary or text), an ONNX model,
+    /// MLIR or a .tflite file
     pub model: PathBuf,
     /// A signature to take; all serving signatures by default
     #[arg(long = "signature", value_name = "KEY")]
@@ -28,6 +28,9 @@ pub struct Selection {
     /// Make NHWC of the NCHW images among the inputs and outputs
     #[arg(long)]
     channels_last: bool,
+    /// MLIR functions that define operators by known ones; repeatable
+    #[arg(long, value_name = "FILE")]
+    ops: Vec<PathBuf>,
     /// What will run the file: litert, xnnpack, gpu, qualcomm, edgetpu, micro, ethos-u or a file
     #[arg(long, value_name = "TARGET")]
     target: Option<PathBuf>,
@@ -46,6 +49,7 @@ impl Selection {
         options = self.tags.iter().fold(options, Options::tag);
         options = self.cut_inputs.iter().fold(options, Options::input);
         options = self.cut_outputs.iter().fold(options, Options::output);
+        options = self.ops.iter().fold(options, Options::ops);
         options = self.target.iter().fold(options, Options::target);
         for InputShape { name, sizes } in &self.input_shapes {
             options = options.input_shape(name, sizes.iter().copied());

@@ -260,7 +260,7 @@ impl<'a> Execution<'a> {
                 }
                 carried
             }
-            (Op::Control(Control::Composite(_)), [decomposition]) => {
+            (Op::Control(Control::Composite(_) | Control::Kept(_)), [decomposition]) => {
                 let arguments = self.operands(step)?;
                 self.block(decomposition, arguments)?
             }

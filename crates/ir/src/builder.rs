@@ -53,6 +53,11 @@ impl<'g> Builder<'g> {
         self.location.replace(location)
     }
 
+    /// What folds its constants.
+    pub fn folder(&self) -> Folder {
+        self.folder
+    }
+
     /// The graph. It must be let go before anything more is built.
     pub fn graph(&self) -> Ref<'_, Graph> {
         Ref::map(self.graph.borrow(), |graph| &**graph)

@@ -4,7 +4,7 @@
 //! symbols are numbered in the order in which they appear.
 
 mod literal;
-mod names;
+pub mod names;
 mod sizes;
 mod types;
 
@@ -12,10 +12,10 @@ use std::fmt::{self, Display, Formatter};
 
 use rustc_hash::FxHashMap;
 
-use self::literal::{Quoted, attribute, blob, elements};
+use self::literal::{Quoted, attribute, blob, float, sparsity, tensor};
 use self::sizes::Symbols;
 use self::types::tensor_type;
-use crate::{Graph, Location, Model, Node, Op, Origin, Region, Type, Value};
+use crate::{Graph, Location, Model, Node, Op, Origin, Quantization, Region, Type, Value};
 
 /// How much of the data is printed.
 #[derive(Clone, Copy)]
@@ -105,12 +105,27 @@ impl<'a, 'f> Printer<'a, 'f> {
 
     fn function(mut self, name: &str, mut attributes: Vec<String>) -> fmt::Result {
         let (inputs, outputs) = (self.graph.inputs(), self.graph.outputs());
-        attributes.extend(self.sizes(inputs));
+        attributes.extend(self.sizes("", inputs));
+        if !self.graph.port_names().is_empty() {
+            attributes.push(format!(
+                "litesmith.tensor_names = {}",
+                strings(self.graph.port_names())
+            ));
+        }
+        if !self.graph.trained_steps().is_empty() {
+            let steps = self
+                .graph
+                .trained_steps()
+                .iter()
+                .map(|&step| format!("{} : f32", float(step)));
+            attributes.push(format!("litesmith.trained_steps = [{}]", joined(steps)));
+        }
         let (name, ty) = (Quoted(name), self.function_type(inputs, outputs));
         self.indent()?;
         let properties = format!("<{{function_type = {ty}, sym_name = {name}}}>");
         write!(self.out, "\"func.func\"() {properties} (")?;
         self.region(self.graph.body())?;
+        attributes.extend(self.symbols.default_sizes(self.graph));
         writeln!(self.out, "){} : () -> ()", dictionary(attributes))
     }
 
@@ -163,15 +178,37 @@ impl<'a, 'f> Printer<'a, 'f> {
             Origin::Absent => "\"tfl.no_value\"() {value}".to_owned(),
             Origin::State => "\"litesmith.state\"()".to_owned(),
             Origin::Constant(constant) => {
-                let stored = tensor_type(
-                    &Type::fixed(constant.dtype(), constant.shape()),
-                    self.detail,
+                let mut attributes = vec![format!("value = {}", tensor(constant, self.detail))];
+                let sparse = self.graph.sparsity(value);
+                attributes.extend(
+                    sparse.map(|form| {
+                        format!("litesmith.sparsity = {}", sparsity(form, self.detail))
+                    }),
                 );
-                let value = format!("value = {} : {stored}", elements(constant, self.detail));
-                match declared.is_quantized() {
-                    true => format!("\"tfl.pseudo_qconst\"() {{qtype = {ty}, {value}}}"),
-                    false => format!("\"tfl.pseudo_const\"() {{{value}}}"),
+                if let Some(Quantization::PerBlock {
+                    scales,
+                    zero_points,
+                    ..
+                }) = declared.quantization.as_deref()
+                {
+                    // The type has their values, but not how they are stored.
+                    for (name, stored) in [
+                        ("scales", Some(scales)),
+                        ("zero_points", zero_points.as_ref()),
+                    ] {
+                        let ty = stored.map(|stored| Type::fixed(stored.dtype(), stored.shape()));
+                        attributes.extend(ty.map(|ty| {
+                            format!("litesmith.{name} = {}", tensor_type(&ty, self.detail))
+                        }));
+                    }
                 }
+                attributes.extend(declared.is_quantized().then(|| format!("qtype = {ty}")));
+                let name = if declared.is_quantized() {
+                    "qconst"
+                } else {
+                    "const"
+                };
+                format!("\"tfl.pseudo_{name}\"(){}", dictionary(attributes))
             }
         };
         self.define(&[value])?;
@@ -227,26 +264,50 @@ impl<'a, 'f> Printer<'a, 'f> {
             printed.push(format!(
                 "litesmith.opaque = {{intermediates = [{inner}], updated = {updated:?}, version = {version}}}"
             ));
+            if !opaque.offsets.is_empty() {
+                let offsets = opaque
+                    .offsets
+                    .iter()
+                    .map(|offset| offset.map_or(-1, i64::from));
+                printed.push(format!("litesmith.offsets = [{}]", joined(offsets)));
+            }
         }
         let names = graph.results(node).iter().map(|&value| graph.name(value));
         if names
             .clone()
-            .flatten()
-            .any(|name| name != graph.location(node).name())
+            .any(|name| name.unwrap_or_default() != graph.location(node).name())
         {
             let names = strings(names.map(Option::unwrap_or_default));
             printed.push(format!("litesmith.names = {names}"));
         }
-        printed.extend(self.sizes(graph.results(node)));
+        let parameters = graph
+            .regions(node)
+            .iter()
+            .flat_map(|&region| graph.parameters(region));
+        printed.extend(self.sizes("parameter_", &Vec::from_iter(parameters.copied())));
+        printed.extend(self.sizes("", graph.results(node)));
         printed
     }
 
-    /// What each `?` in the types of these values stands for.
-    fn sizes(&mut self, values: &[Value]) -> Option<String> {
-        let dims = values.iter().flat_map(|&v| self.graph.shape(v).iter());
-        let dynamic = dims.filter(|dim| dim.fixed().is_none());
+    /// What each `?` in the types of these values stands for, and the shape that a file declares
+    /// for each `*`.
+    fn sizes(&mut self, prefix: &str, values: &[Value]) -> Vec<String> {
+        let types = values.iter().map(|&value| self.graph.ty(value));
+        let (ranked, unranked): (Vec<_>, Vec<_>) = types.partition(|ty| ty.ranked);
+        let dynamic = ranked
+            .iter()
+            .flat_map(|ty| ty.shape.iter())
+            .filter(|dim| dim.fixed().is_none());
         let sizes: Vec<_> = dynamic.map(|dim| self.symbols.expression(dim)).collect();
-        (!sizes.is_empty()).then(|| format!("litesmith.sizes = {}", strings(sizes)))
+        let mut printed = Vec::new();
+        if !sizes.is_empty() {
+            printed.push(format!("litesmith.{prefix}sizes = {}", strings(sizes)));
+        }
+        if unranked.iter().any(|ty| ty.rank() > 0) {
+            let shapes = joined(unranked.iter().map(|ty| &ty.shape));
+            printed.push(format!("litesmith.{prefix}shapes = [{shapes}]"));
+        }
+        printed
     }
 
     /// Starts a line with the names of an operator's results.

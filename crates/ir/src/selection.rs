@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Fault, Location};
+use crate::{Defined, Fault, Location};
 
 /// Which part of a source model to read. Each empty list means the model's own default.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -32,6 +32,8 @@ pub struct Allowed {
     pub flex: bool,
     /// Those that the application registers.
     pub custom: bool,
+    /// Those that the user has defined.
+    pub defined: Defined,
     /// Nodes that must become one of those, because LiteRT refuses the builtins that they give.
     pub refused: FxHashMap<Location, Fault>,
 }

@@ -71,7 +71,7 @@ pub fn bench(
     let source = Source::open(path.as_ref())?;
     let trace_file = trace::create(options, source.files())?;
     let model = match source.format {
-        Format::Tflite => source.read(&options.selection)?,
+        Format::Tflite => source.read(&options.selected()?)?,
         _ => compile(&source, options)?.model,
     };
     let signatures = Signature::all_of(&model);

@@ -147,10 +147,7 @@ pub(crate) fn compile(source: &Source, options: &Options) -> Result<Compiled> {
 /// The optimized float model, which is what is calibrated and quantized, and where it came from.
 pub(crate) fn prepare(source: &Source, options: &Options) -> Result<(Model, Option<Lineage>)> {
     let (target, mut lineage) = (options.load_target()?, None);
-    let selection = Selection {
-        single_batch: !target.dynamic_sizes,
-        ..options.selection.clone()
-    };
+    let selection = selection(options)?;
     let optimized = |selection: &Selection| {
         options.begin("optimizing")?;
         let mut model = stage("read", || source.read(selection))?;
@@ -177,7 +174,15 @@ fn finish(mut model: Model, options: &Options) -> Result<Model> {
     Ok(model)
 }
 
-fn settings(options: &Options) -> Result<Settings> {
+/// What is read of a model for the target.
+pub(crate) fn selection(options: &Options) -> Result<Selection> {
+    Ok(Selection {
+        single_batch: !options.load_target()?.dynamic_sizes,
+        ..options.selected()?
+    })
+}
+
+pub(crate) fn settings(options: &Options) -> Result<Settings> {
     Ok(Settings {
         disabled: options.disabled.clone(),
         target: options.load_target()?,

@@ -60,7 +60,7 @@ pub fn embed(
     let request = options.with_recipe_read()?.quantization;
     let is_as_it_is = source.format == Format::Tflite
         && options.selection == Selection::default()
-        && !request.applies_to(&source.read(&options.selection)?);
+        && !request.applies_to(&source.read(&options.selected()?)?);
     let (converted, mut notices) = match is_as_it_is {
         true => (None, Vec::new()),
         false => {

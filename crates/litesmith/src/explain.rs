@@ -11,6 +11,7 @@ use crate::error::{Error, ErrorKind, quoted};
 use crate::source::Source;
 
 const CUT: &str = "cut that part off with --input or --output, and do its work in the application";
+const DEFINE: &str = "cut that part off with --input or --output, or define it with --ops";
 const KEEP: &str = "cut that part off with --input or --output, or leave it to the runtime with --allow-flex or --allow-custom";
 
 /// An error from text whose first line is the message, and whose other lines are details.
@@ -93,9 +94,25 @@ pub(crate) fn onnx(error: litesmith_onnx::Error, path: &Path) -> Error {
     use litesmith_onnx::Error::*;
     match error {
         // No runtime takes ONNX's operators as they are.
-        Lower(error) => lowering_with(error, CUT),
+        Lower(error) => lowering_with(error, DEFINE),
         Weights { .. } => unreadable(ErrorKind::Io, path, error),
         Unsupported(_) => unreadable(ErrorKind::Unsupported, path, error),
+        _ => unreadable(ErrorKind::Damaged, path, error),
+    }
+}
+
+pub(crate) fn mlir(error: litesmith_mlir::Error, path: &Path) -> Error {
+    match error {
+        litesmith_mlir::Error::Lower(litesmith_lower::Error::Nodes(problems)) => {
+            let heading = if problems.unsupported.is_empty() {
+                "the model cannot be converted\n"
+            } else {
+                ""
+            };
+            let error = from_lines(ErrorKind::Unsupported, format!("{heading}{problems}"));
+            error.with_help("write that part in other operators, or define it with --ops")
+        }
+        litesmith_mlir::Error::Lower(error) => lowering(error),
         _ => unreadable(ErrorKind::Damaged, path, error),
     }
 }
@@ -117,7 +134,7 @@ fn unreadable(kind: ErrorKind, path: &Path, cause: impl Display) -> Error {
 }
 
 fn lowering(error: litesmith_lower::Error) -> Error {
-    lowering_with(error, KEEP)
+    lowering_with(error, &format!("{KEEP}, or define it with --ops"))
 }
 
 /// `remedy` is for operators that have no lowering at all.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use litesmith_ir::ops::Custom;
+use litesmith_ir::ops::{Custom, Kept};
 use litesmith_ir::{Location, Model, Notice, Selection};
 
 use crate::census;
@@ -39,10 +39,13 @@ pub(crate) fn with_fallbacks(
 
 /// What an application must supply to run a model.
 fn requirements(model: &Model) -> Vec<Notice> {
-    let all = census::nodes(model).filter_map(|(graph, node)| graph.op(node).inner().get());
-    let messages = all.map(|op: &Custom| match op.is_flex() {
-        true => "the runtime needs the Flex delegate".to_owned(),
-        false => format!("the runtime needs a kernel for {:?}", op.code),
+    let all = census::nodes(model).map(|(graph, node)| graph.op(node).inner());
+    let messages = all.filter_map(|op| match (op.get::<Custom>(), op.get::<Kept>()) {
+        (Some(op), _) if op.is_flex() => Some("the runtime needs the Flex delegate".to_owned()),
+        (Some(Custom { code, .. }), _) | (_, Some(Kept { code, .. })) => {
+            Some(format!("the runtime needs a kernel for {code:?}"))
+        }
+        _ => None,
     });
     let notice = |message| Notice {
         message,

@@ -81,7 +81,7 @@ pub fn inspect(path: impl AsRef<Path>, options: &Options) -> Result<Inspection> 
 
 fn as_written(source: &Source, options: &Options) -> Result<(Model, Census, Option<Arena>)> {
     if source.format == Format::Tflite {
-        let model = source.read(&options.selection)?;
+        let model = source.read(&options.selected()?)?;
         let census = Census::of(&model);
         let in_micro = options.load_target()?.plans_memory;
         let arena = in_micro.then(|| Arena::of_file(&source.contents, &source.path));
@@ -144,6 +144,21 @@ impl Inspection {
                 }
             }
             Format::Onnx => self.survey_onnx(source)?,
+            Format::Mlir => {
+                let survey = litesmith_mlir::survey(&source.contents)
+                    .map_err(|error| explain::mlir(error, &source.path))?;
+                let declared =
+                    survey
+                        .signatures
+                        .into_iter()
+                        .map(|(key, inputs, outputs)| DeclaredSignature {
+                            key,
+                            inputs,
+                            outputs,
+                        });
+                self.signatures = declared.map(signature).collect();
+                self.source_operators = survey.operators;
+            }
             Format::Tflite => {}
         }
         Ok(())

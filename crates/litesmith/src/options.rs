@@ -3,13 +3,16 @@
 mod quantizing;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use litesmith_engine::Kernels;
-use litesmith_ir::Selection;
+use litesmith_ir::{Defined, Selection};
+use litesmith_mlir::Library;
 
 use self::quantizing::Written;
 pub use self::quantizing::{Effort, Precision, Progress};
 use crate::calibration::{Calibration, Normalization, Stored};
+use crate::{Result, explain, source};
 
 /// Which part of a model to take, and how to convert it. Each method may be repeated.
 ///
@@ -22,6 +25,7 @@ use crate::calibration::{Calibration, Normalization, Stored};
 #[must_use]
 pub struct Options {
     pub(crate) selection: Selection,
+    pub(crate) definitions: Vec<PathBuf>,
     pub(crate) disabled: Vec<String>,
     pub(crate) target: Option<PathBuf>,
     pub(crate) runtime_version: Option<String>,
@@ -142,6 +146,26 @@ impl Options {
         self
     }
 
+    /// Adds a file of MLIR functions that define operators by known ones.
+    pub fn ops(mut self, path: impl Into<PathBuf>) -> Self {
+        self.definitions.push(path.into());
+        self
+    }
+
+    /// The selection, with the definitions read.
+    pub(crate) fn selected(&self) -> Result<Selection> {
+        let mut selection = self.selection.clone();
+        if !self.definitions.is_empty() {
+            let mut library = Library::new(selection.allowed.custom);
+            for path in &self.definitions {
+                let added = library.add(path.display().to_string(), &source::definitions(path)?);
+                added.map_err(|error| explain::mlir(error, path))?;
+            }
+            selection.allowed.defined = Defined(Some(Arc::new(library)));
+        }
+        Ok(selection)
+    }
+
     /// Skips the self-check, which runs the converted file beside its source before it is kept.
     pub fn no_verify(mut self, skip: bool) -> Self {
         self.skips_check = skip;
@@ -166,6 +190,7 @@ impl Options {
         let mut files = self.calibration_files();
         files.extend(self.target_file().map(PathBuf::from));
         files.extend(self.labels.clone());
+        files.extend(self.definitions.clone());
         files
     }
 

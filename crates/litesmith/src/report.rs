@@ -36,7 +36,7 @@ pub fn report(
     check_distinct(destination, options.files())?;
     let (model, bytes) = match (file.format, &source) {
         (Format::Tflite, Some(_)) => (file.read(&Default::default())?, file.bytes()),
-        (Format::Tflite, None) => (file.read(&options.selection)?, file.bytes()),
+        (Format::Tflite, None) => (file.read(&options.selected()?)?, file.bytes()),
         _ => {
             let model = compile(&file, options)?.model;
             let written = write(&model, std::io::empty(), path)?;

@@ -34,7 +34,7 @@ impl Runner {
     }
 
     fn new(source: &Source, options: &Options) -> Result<Self> {
-        let model = source.read(&options.selection)?;
+        let model = source.read(&options.selected()?)?;
         Ok(Self {
             engine: Engine::with_options(&model, &options.engine_options()?)
                 .map_err(explain::running)?,

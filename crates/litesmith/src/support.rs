@@ -21,6 +21,8 @@ pub struct Support {
     pub keras_functions: Vec<&'static str>,
     /// The ONNX operators that it converts. Those outside the standard have their domain in front.
     pub onnx: Vec<&'static str>,
+    /// The StableHLO operators that it converts.
+    pub stablehlo: Vec<&'static str>,
     /// The LiteRT builtins that it reads and writes.
     pub litert: Vec<Builtin>,
     /// The built-in targets, for [`Options::target`](crate::Options::target).
@@ -56,6 +58,7 @@ pub fn support() -> Support {
         keras_operations: litesmith_keras::operations(),
         keras_functions: litesmith_keras::functions(),
         onnx: litesmith_onnx::operators(),
+        stablehlo: litesmith_mlir::operators(),
         litert,
         targets: litesmith_deploy::target_file::built_in_names().collect(),
         rules: litesmith_optimize::rule_names(),

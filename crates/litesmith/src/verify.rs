@@ -124,7 +124,7 @@ pub fn verify(
             let source = read_counterpart(&model, &source, options)?;
             (model, Some(source))
         }
-        None => (file.read(&options.selection)?, None),
+        None => (file.read(&options.selected()?)?, None),
     };
     let is_narrowed = [&model].into_iter().chain(&source).any(has_narrow_numbers);
     let judge = Judge {

@@ -1,7 +1,11 @@
 //! Lowers a choice between two computations.
 
+use std::ops::Range;
+
 use litesmith_ir::ops::If;
 use litesmith_ir::{Builder, Region, Result, Type, Value, ensure, fault};
+
+use litesmith_tensor::limits;
 
 use crate::item::Outside;
 use crate::{Context, Item};
@@ -56,6 +60,44 @@ impl Context<'_, '_> {
         let item =
             |Slot { item, result }| result.map_or(item.clone(), |i| item.held_in(results[i]));
         Ok(slots.into_iter().map(item).collect())
+    }
+}
+
+/// Builds the branch that has this number.
+type Arms<'a> = &'a dyn Fn(usize) -> Result<Vec<Item>>;
+
+impl Context<'_, '_> {
+    /// Runs one of `count` branches by an integer scalar. One that is out of range on either side
+    /// picks the last.
+    pub fn choose(&self, index: &Item, count: usize, arms: Arms) -> Result<Vec<Item>> {
+        ensure!(
+            (1..=limits::RESULTS).contains(&count),
+            "it has {count} branches"
+        );
+        let index = match index {
+            Item::Failed(_) => index.clone(),
+            _ => {
+                let index = self.tensor(index)?;
+                self.select(self.less(index, 0.0)?, (count - 1) as f64, index)?
+                    .into()
+            }
+        };
+        self.bisect(&index, 0..count, arms)
+    }
+
+    fn bisect(&self, index: &Item, numbers: Range<usize>, arms: Arms) -> Result<Vec<Item>> {
+        if numbers.len() == 1 {
+            return arms(numbers.start);
+        }
+        let middle = numbers.start + numbers.len() / 2;
+        let is_low = match index {
+            Item::Tensor(index) => self.less(*index, middle as f64)?.into(),
+            failed => failed.clone(),
+        };
+        let low = || self.bisect(index, numbers.start..middle, arms);
+        self.branch(&is_low, &low, &|| {
+            self.bisect(index, middle..numbers.end, arms)
+        })
     }
 }
 

@@ -70,7 +70,7 @@ impl<'a, 'g> Context<'a, 'g> {
                 "the attribute {name:?} is not supported"
             );
         }
-        let is_named = !self.node.name.is_empty();
+        let is_named = !self.node.name.is_empty() && self.driver.place.is_none();
         for value in results.iter().filter_map(Item::value).filter(|_| is_named) {
             self.graph_mut().offer_name(value, &*self.node.name);
         }
@@ -87,11 +87,15 @@ impl<'a, 'g> Context<'a, 'g> {
         context.inputs = inputs;
         let results = context.apply(lowering);
         let results = results.map_err(|fault| fault!("{operator}: {fault}"))?;
-        // What failed within the part is reported in its own place.
-        self.driver.require(&results);
+        self.require(&results).map(|()| results)
+    }
+
+    /// Fails if any of the results of a part has. What failed is reported in its own place.
+    pub fn require(&self, results: &[Item]) -> Result<()> {
+        self.driver.require(results);
         let has_failed = results.iter().any(|item| item.failure().is_some());
         ensure!(!has_failed, "a part of it cannot be converted");
-        Ok(results)
+        Ok(())
     }
 
     pub(crate) fn problem(&self, fault: Fault) -> Problem {

@@ -22,6 +22,8 @@ pub(crate) struct Driver<'a> {
     /// How many branches and loops enclose what is being lowered.
     pub(crate) regions: Cell<usize>,
     pub(crate) table: &'a Table,
+    /// The place of every operator, while a definition is lowered for one node.
+    pub(crate) place: Option<Location>,
     /// The functions that are being lowered, outermost first.
     calls: RefCell<Vec<FunctionId>>,
     /// How many more nodes may be visited.
@@ -86,6 +88,7 @@ impl<'a> Driver<'a> {
             findings: RefCell::default(),
             regions: Cell::new(0),
             table,
+            place: None,
             calls: RefCell::default(),
             budget: Cell::new(limits::OPERATORS),
         }
@@ -113,7 +116,7 @@ impl<'a> Driver<'a> {
         for (position, node) in function.nodes.iter().enumerate() {
             let outcome = if demand.nodes[position] {
                 let location = Location::new(&*node.name, name.clone());
-                builder.locate(location.clone());
+                builder.locate(self.place.as_ref().unwrap_or(&location).clone());
                 let wanted = |index| {
                     demand.operands.contains(&Operand::Result {
                         node: position,

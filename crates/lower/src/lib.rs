@@ -8,6 +8,7 @@
 
 mod branch;
 mod context;
+mod definitions;
 mod demand;
 mod driver;
 mod entries;
@@ -21,6 +22,7 @@ mod state;
 mod table;
 
 pub use context::Context;
+pub use definitions::lower_call;
 pub use entries::{fix_batches, lower};
 pub use error::{Error, Problems, Unsupported};
 pub use failure::FailureId;

@@ -1,6 +1,6 @@
 //! A format's operators, each with the function that lowers it.
 
-use litesmith_ir::{Allowed, Result, Value};
+use litesmith_ir::{Allowed, Defined, Result, Value};
 use rustc_hash::FxHashMap;
 
 use crate::source::Node;
@@ -33,6 +33,9 @@ pub(crate) enum Tolerance {
 }
 
 impl Lowering {
+    /// As an operator's name, it stands for each of its domain that has no lowering of its own.
+    pub const ANY: &str = "*";
+
     const fn new(operator: &'static str, function: Function) -> Self {
         Self {
             operator,
@@ -175,8 +178,20 @@ impl Table {
         }
     }
 
+    /// Puts the user's definitions before the format's own lowerings.
+    pub fn defining(mut self, defined: &Defined) -> Self {
+        self.allowed.defined = defined.clone();
+        self
+    }
+
     pub(crate) fn find<'a>(&'a self, node: &'a Node) -> Option<&'a Lowering> {
         let lowerings: &FxHashMap<(&str, &str), &Lowering> = &self.lowerings;
-        lowerings.get(&(&node.domain, &node.operator)).copied()
+        let defined = self.allowed.defined.0.as_ref();
+        if defined.is_some_and(|defined| defined.has(&node.domain, &node.operator)) {
+            return Some(&crate::definitions::DEFINED);
+        }
+        let own = lowerings.get(&(&node.domain, &node.operator));
+        own.or_else(|| lowerings.get(&(&node.domain, Lowering::ANY)))
+            .copied()
     }
 }

@@ -17,7 +17,7 @@ pub mod target;
 use litesmith_ir::{Located, Location};
 
 pub use passes::channels_last;
-pub use pipeline::{compile, finish, prepare, rule_names};
+pub use pipeline::{compile, finish, pass_names, prepare, rule_names, run_pass};
 pub use sharing::Sharing;
 
 /// How to run the passes.

@@ -12,5 +12,5 @@ pub(crate) use int64::narrow_int64;
 pub use layout::channels_last;
 pub(crate) use layout::{LAYOUT, choose_layout};
 pub(crate) use memory::lower_peak_memory;
-pub(crate) use regions::close_regions;
+pub(crate) use regions::{close_regions, drop_bodies};
 pub(crate) use schedule::{group_delegated_operators, group_flex_operators};

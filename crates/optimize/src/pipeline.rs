@@ -141,6 +141,13 @@ const MENDING: &[Pass] = &[UNQUANTIZE, LEGALIZE, FIT, for_targets(&LEGALIZE)];
 
 /// What comes last.
 const FINISHING: &[Pass] = &[
+    function("keep", |graph, context| {
+        let before = graph.node_bound();
+        passes::drop_bodies(graph);
+        if graph.node_bound() > before {
+            passes::clean_up(graph, context.folder);
+        }
+    }),
     function("close", |graph, _| passes::close_regions(graph)),
     function("schedule", |graph, _| passes::group_flex_operators(graph)),
     function("partition", passes::group_delegated_operators),
@@ -214,6 +221,7 @@ const ORDER: &[(&str, &str, &str)] = &[
         "fit",
         "a kernel's limits may need an operator that the target lacks",
     ),
+    ("keep", "close", "a body may use values from outside"),
     ("fit", "partition", "what is respelled joins a partition"),
     (
         "close",
@@ -317,8 +325,39 @@ pub fn finish(
     run(&[MENDING, FINISHING], model, settings, folder)
 }
 
+/// The name of each pass of a float model, in order, with the names of its rules. A few recur.
+pub fn pass_names() -> Vec<(&'static str, Vec<&'static str>)> {
+    in_order(PASSES)
+        .map(|pass| (pass.name, pass.rules().map(|rule| rule.name).collect()))
+        .collect()
+}
+
+/// Cleans up, and runs the pass at this position in [`pass_names`].
+pub fn run_pass(
+    position: usize,
+    model: &mut Model,
+    settings: &Settings,
+    folder: Folder,
+) -> Result<Vec<Rewrite>, Error> {
+    run_each(
+        &Vec::from_iter(in_order(PASSES).nth(position)),
+        model,
+        settings,
+        folder,
+    )
+}
+
 fn run(
     stages: &'static [&'static [Pass]],
+    model: &mut Model,
+    settings: &Settings,
+    folder: Folder,
+) -> Result<Vec<Rewrite>, Error> {
+    run_each(&Vec::from_iter(in_order(stages)), model, settings, folder)
+}
+
+fn run_each(
+    chosen: &[&Pass],
     model: &mut Model,
     settings: &Settings,
     folder: Folder,
@@ -335,7 +374,7 @@ fn run(
     for graph in model.graphs_mut() {
         graph.verify().map_err(Error::Invalid)?;
         passes::clean_up(graph, folder);
-        let mut passes = in_order(stages).peekable();
+        let mut passes = chosen.iter().peekable();
         while let Some(pass) = passes.next() {
             stage(pass.name, || pass.run(graph, &mut context));
             if cfg!(debug_assertions) || passes.peek().is_none() {

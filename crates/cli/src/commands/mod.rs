@@ -8,6 +8,7 @@ mod delegation;
 pub mod embed;
 pub mod inspect;
 pub mod ops;
+pub mod opt;
 pub mod report;
 pub mod run;
 pub mod tflite_convert;

@@ -54,6 +54,8 @@ fn write_names(page: &mut Page, support: &Support) {
     }
     page.heading(format!("{} ONNX operators", support.onnx.len()));
     page.list(&support.onnx);
+    page.heading(format!("{} StableHLO operators", support.stablehlo.len()));
+    page.list(&support.stablehlo);
     page.heading(format!("{} LiteRT builtins", litert.len()));
     page.list(litert.iter().map(|builtin| builtin.name));
     page.heading(format!("{} targets, for --target", support.targets.len()));
@@ -119,6 +121,10 @@ fn write_reference(page: &mut Page, support: &Support) {
     page.heading("## ONNX");
     page.heading("These convert from [ONNX models](onnx.md).");
     write_by_initial(page, &support.onnx);
+
+    page.heading("## StableHLO");
+    page.heading("These convert from [JAX models and MLIR](mlir.md).");
+    write_by_initial(page, &support.stablehlo);
 
     page.heading("## LiteRT");
     page.heading("These builtins are read from `.tflite` files and written to them. The types and ranks are those");

@@ -32,8 +32,6 @@ fn other_files_are_named_for_what_they_are() {
         (&zip("archive/data.pkl"), "PyTorch"),
         (b"\x80\x02\x8a\x0al\xfc\x9cF", "PyTorch"),
         (b"\x48\0\0\0\0\0\0\0{\"weight\":{", "safetensors"),
-        (b"// Exported.\nmodule {\n}", "MLIR"),
-        (b"ML\xefR\x0d", "MLIR"),
         (b"\x1f\x8b\x08\0", "unpack it"),
         (&zip("model/saved_model.pb"), "unpack it"),
         (&here.read("samples.npz"), "NumPy arrays"),

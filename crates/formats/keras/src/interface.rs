@@ -213,7 +213,8 @@ impl<'a> Whole<'a> {
         };
         let mut program = self.program(&ends, inputs, names)?;
         program.fix_input_shapes(selection)?;
-        Ok(litesmith_lower::lower(&program, &lower::table(), folder)?)
+        let table = lower::table().defining(&selection.allowed.defined);
+        Ok(litesmith_lower::lower(&program, &table, folder)?)
     }
 
     fn program(&self, ends: &Ends, inputs: Vec<Input>, outputs: Vec<String>) -> Result<Program> {

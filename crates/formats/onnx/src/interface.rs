@@ -194,7 +194,13 @@ fn check_names(graph: &proto::Graph, selection: &Selection) -> Result<()> {
 /// The type of a value that the model does not declare, from the part that computes it.
 fn inferred(model: &proto::Model, files: &Files, name: &str, folder: Folder) -> Result<Input> {
     let above = Interface::between(model.main()?, Vec::new(), vec![name.into()], false);
-    let above = above.and_then(|above| Ok(lower::lower(&above.program(model, files)?, folder)?));
+    let above = above.and_then(|above| {
+        Ok(lower::lower(
+            &above.program(model, files)?,
+            &Default::default(),
+            folder,
+        )?)
+    });
     let Ok(above) = above else {
         return Err(Misfit(format!(
             "the model does not state the type of {name:?}, and it cannot be inferred; \

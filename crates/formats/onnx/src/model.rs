@@ -53,7 +53,7 @@ pub fn read(
     let files = Files::new(path, contents);
     let program =
         Interface::select(&source, &files, selection, folder)?.program(&source, &files)?;
-    let mut model = lower::lower(&program, folder)?;
+    let mut model = lower::lower(&program, &selection.allowed.defined, folder)?;
     let is_half = |tensor: &proto::Tensor| {
         dtype(tensor.data_type.into()).is_ok_and(|own| computed_as(own) != own)
     };

@@ -39,6 +39,20 @@ operators! {
         versions: [1 "2.17"],
     }
 
+    /// An operator that the application will supply, with a region that computes it until then.
+    Kept(arguments [Variadic]) {
+        attributes {
+            code: String,
+            options: Bytes,
+            /// The width in bits of each signed integer type that its kernel takes.
+            integers: Vec<i32>,
+            /// The two ends of the range at which its kernel gives integers, if it fixes one.
+            range: Vec<f32>,
+        }
+        regions: &[("body", 0)],
+        quantize: Quantizing::OwnScale,
+    }
+
     /// An operator that the application supplies, such as a Flex operator.
     Custom(arguments [Variadic]) {
         attributes {

@@ -4,9 +4,10 @@ use std::fmt::{self, Display, Write};
 
 use litesmith_tensor::{Constant, DType, Tensor, bf16, f16};
 
-use super::types::element_type;
+use super::types::{element_type, tensor_type};
 use super::{Detail, joined};
 use crate::ops::Attribute;
+use crate::{Level, Sparsity, Type};
 
 const ELIDED: &str = "dense_resource<__elided__>";
 
@@ -54,8 +55,41 @@ pub(super) fn blob(bytes: &[u8], detail: Detail) -> String {
     }
 }
 
-pub(super) fn elements(constant: &Constant, detail: Detail) -> String {
-    if let Some(element) = constant.uniform() {
+/// A constant's elements, and their type.
+pub(super) fn tensor(constant: &Constant, detail: Detail) -> String {
+    let stored = tensor_type(&Type::fixed(constant.dtype(), constant.shape()), detail);
+    format!("{} : {stored}", elements(constant, detail))
+}
+
+pub(super) fn sparsity(form: &Sparsity, detail: Detail) -> String {
+    if matches!(detail, Detail::Abridged) {
+        return "unit".to_owned();
+    }
+    let levels = joined(form.levels.iter().map(|level| match level {
+        Level::Dense(size) => size.to_string(),
+        Level::Compressed { segments, indices } => {
+            format!("{{indices = {indices:?}, segments = {segments:?}}}")
+        }
+    }));
+    let (blocks, order, values) = (
+        &form.block_map,
+        &form.traversal_order,
+        tensor(&form.values, detail),
+    );
+    format!(
+        "{{block_map = {blocks:?}, levels = [{levels}], traversal_order = {order:?}, values = {values}}}"
+    )
+}
+
+fn elements(constant: &Constant, detail: Detail) -> String {
+    // A stored constant and a splat are two values, so whole text keeps them apart.
+    let is_splat = |element: &Tensor| {
+        Constant::splat(element, constant.shape()).is_ok_and(|splat| splat == *constant)
+    };
+    if let Some(element) = constant
+        .uniform()
+        .filter(|element| matches!(detail, Detail::Abridged) || is_splat(element))
+    {
         return format!("dense<{}>", literals(&element).concat());
     }
     if !detail.shows(constant.len()) {

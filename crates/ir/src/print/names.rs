@@ -3,12 +3,13 @@
 use crate::ops::Spec;
 
 /// The prefix of whatever that dialect lacks.
-pub(super) const OURS: &str = "litesmith.";
+pub const OURS: &str = "litesmith.";
 
 /// Builtins that the dialect has no operator for.
 const NOT_IN_TFL: [&str; 2] = ["L2_POOL_2D", "STABLEHLO_COMPOSITE"];
 
-pub(super) fn operator(spec: &Spec) -> String {
+/// An operator's name, with its dialect.
+pub fn operator(spec: &Spec) -> String {
     match builtin_name(spec) {
         Some(name) => format!("tfl.{}", name.to_lowercase()),
         None if spec.name == "Yield" => "tfl.yield".to_owned(),
@@ -16,7 +17,8 @@ pub(super) fn operator(spec: &Spec) -> String {
     }
 }
 
-pub(super) fn attribute(spec: &Spec, name: &str) -> String {
+/// The name of the attribute that the table calls `name`.
+pub fn attribute(spec: &Spec, name: &str) -> String {
     let Some(builtin) = builtin_name(spec) else {
         return name.to_owned();
     };

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::joined;
-use crate::{Atom, Dim, Symbol};
+use crate::{Atom, Dim, Graph, Symbol};
 
 /// Numbers symbols in the order in which they are printed.
 #[derive(Default)]
@@ -24,6 +24,22 @@ impl Symbols {
             terms.push(dim.offset().to_string());
         }
         terms.join(" + ").replace("+ -", "- ")
+    }
+
+    /// The sizes that the symbols so far have until a caller resizes them, if the source gave any.
+    pub(super) fn default_sizes(&self, graph: &Graph) -> Option<String> {
+        let known = self
+            .0
+            .iter()
+            .filter_map(|(&symbol, number)| Some((number, graph.default_size(symbol)?)));
+        let mut known: Vec<_> = known.collect();
+        known.sort_unstable();
+        let sizes = joined(
+            known
+                .iter()
+                .map(|(number, size)| format!("s{number} = {size}")),
+        );
+        (!known.is_empty()).then(|| format!("litesmith.default_sizes = {{{sizes}}}"))
     }
 
     fn atom(&mut self, atom: &Atom) -> String {

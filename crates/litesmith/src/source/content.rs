@@ -17,6 +17,7 @@ pub(crate) enum Content {
     Keras,
     Hdf5,
     Onnx,
+    Mlir,
     Unreadable(Unreadable),
 }
 
@@ -30,7 +31,6 @@ pub(crate) enum Unreadable {
     Arrays,
     PyTorch,
     Weights,
-    Mlir,
     Checkpoint,
     MetaGraph,
     PartOfSavedModel,
@@ -57,6 +57,9 @@ impl Content {
         Self::Unreadable(match head {
             [] => Unreadable::Empty,
             _ if is_tflite(file) => return Self::Tflite,
+            _ if litesmith_mlir::is_bytecode(file) || litesmith_mlir::is_text(file) => {
+                return Self::Mlir;
+            }
             _ if is_saved_model(file) => return Self::SavedModel,
             _ if is_graph_def(file) => return Self::GraphDef,
             _ if is_onnx(file) => return Self::Onnx,
@@ -69,7 +72,6 @@ impl Content {
             _ if at(TAR_MARK, b"ustar\0") || at(TAR_MARK, b"ustar  \0") => Unreadable::Archive,
             _ if at(0, numpy::MAGIC) => Unreadable::Arrays,
             _ if at(0, b"\x89HDF") => return Self::Hdf5,
-            _ if at(0, b"ML\xefR") => Unreadable::Mlir,
             _ if at(0, b"GGUF") || at(4, b"\0\0\0\0{\"") => Unreadable::Weights,
             _ if tail.ends_with(&LEVELDB_FOOTER) => Unreadable::Checkpoint,
             [0x80, 2..=5, ..] => Unreadable::PyTorch,
@@ -107,7 +109,6 @@ impl Unreadable {
             _ if starts("version https://git-lfs") => Self::LfsPointer,
             _ if starts("meta_info_def") => Self::MetaGraph,
             _ if starts("model_checkpoint_path") => Self::Checkpoint,
-            _ if starts("module ") || starts("func.") || starts("\"builtin.module") => Self::Mlir,
             _ if starts("<") => Self::WebPage,
             _ if starts("{") && text.contains("\"class_name\"") => Self::KerasLayers,
             _ if starts("{") => Self::Json,
@@ -117,7 +118,7 @@ impl Unreadable {
 
     /// Completes "the file is …", and says what to do about it.
     pub(crate) fn explanation(self) -> (&'static str, &'static str) {
-        const FORMATS: &str = "litesmith reads SavedModels, Keras files, frozen GraphDefs, ONNX models and .tflite files";
+        const FORMATS: &str = "litesmith reads SavedModels, Keras files, frozen GraphDefs, ONNX models, MLIR and .tflite files";
         match self {
             Self::Empty => ("empty", "the download or export failed; fetch it again"),
             Self::LfsPointer => (
@@ -146,7 +147,6 @@ impl Unreadable {
                 "a file of weights (safetensors or GGUF) with no graph",
                 "load the weights in their framework, and export a SavedModel",
             ),
-            Self::Mlir => ("MLIR, which litesmith does not read yet", FORMATS),
             Self::Checkpoint => (
                 "a TensorFlow checkpoint, which has weights but no graph",
                 "restore it in TensorFlow, and export a SavedModel with tf.saved_model.save",
@@ -162,7 +162,7 @@ impl Unreadable {
             Self::Json => ("JSON, not a model that litesmith reads", FORMATS),
             Self::WideText => (
                 "text in UTF-16",
-                "save it as UTF-8, which is what a text GraphDef must be",
+                "save it as UTF-8, which is what MLIR and a text GraphDef must be",
             ),
             Self::Unknown => ("not a model that litesmith recognizes", FORMATS),
         }

@@ -98,7 +98,7 @@ impl Unreadable {
         use Unreadable::*;
         matches!(
             self,
-            LfsPointer | PyTorch | Weights | Mlir | Checkpoint | MetaGraph
+            LfsPointer | PyTorch | Weights | Checkpoint | MetaGraph
         )
     }
 }

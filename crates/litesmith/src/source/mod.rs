@@ -37,6 +37,8 @@ pub enum Format {
     KerasHdf5,
     /// An ONNX model, perhaps with its weights in files beside it.
     Onnx,
+    /// MLIR text, or the bytecode of versioned StableHLO.
+    Mlir,
 }
 
 impl fmt::Display for Format {
@@ -48,6 +50,7 @@ impl fmt::Display for Format {
             Self::Keras => "Keras model",
             Self::KerasHdf5 => "Keras HDF5 file",
             Self::Onnx => "ONNX model",
+            Self::Mlir => "module of MLIR",
         })
     }
 }
@@ -74,6 +77,7 @@ impl Source {
             Content::GraphDef => Format::GraphDef,
             Content::Tflite => Format::Tflite,
             Content::Onnx => Format::Onnx,
+            Content::Mlir => Format::Mlir,
             Content::Keras => Format::Keras,
             Content::Hdf5 => Format::KerasHdf5,
             Content::Unreadable(_) if is_keras_folder(folder_of(&path)) => {
@@ -110,6 +114,14 @@ impl Source {
     /// Reads the selected part, and lowers it to core operators.
     pub(crate) fn read(&self, selection: &Selection) -> Result<Model> {
         let mut model = self.read_as_it_is(selection)?;
+        if let (Some(definitions), Format::Tflite | Format::Mlir) =
+            (&selection.allowed.defined.0, self.format)
+        {
+            litesmith_mlir::define_customs(&mut model, &**definitions, fold).map_err(|fault| {
+                Error::new(ErrorKind::Unsupported, "the model cannot be converted")
+                    .with_detail(fault.to_string())
+            })?;
+        }
         if selection.channels_last {
             litesmith_optimize::channels_last(&mut model, fold)
                 .map_err(|fault| Error::new(ErrorKind::Internal, fault.to_string()))?;
@@ -129,6 +141,8 @@ impl Source {
             }
             Format::Onnx => litesmith_onnx::read(path, contents, selection, fold)
                 .map_err(|error| explain::onnx(error, path)),
+            Format::Mlir => litesmith_mlir::read(contents, selection, fold)
+                .map_err(|error| explain::mlir(error, path)),
             Format::Tflite => litesmith_tflite::read(contents.clone(), selection)
                 .map_err(|error| explain::tflite(error, path)),
         }
@@ -175,6 +189,21 @@ pub(crate) fn folder_of(file: &Path) -> &Path {
 /// Maps a file that the user named.
 pub(crate) fn map(path: &Path) -> Result<Storage> {
     litesmith_tensor::folder::map(path).map_err(|error| Error::io("read", path, error))
+}
+
+/// Maps a file that should define operators. The parser says what is wrong with any odd text.
+pub(crate) fn definitions(path: &Path) -> Result<Storage> {
+    let contents = map(path)?;
+    match Content::of(&contents) {
+        Content::Mlir | Content::Unreadable(Unreadable::Unknown) => Ok(contents),
+        Content::Unreadable(
+            what @ (Unreadable::Empty | Unreadable::WideText | Unreadable::LfsPointer),
+        ) => Err(unreadable(path, what)),
+        _ => {
+            let error = Error::new(ErrorKind::Format, format!("{} is not MLIR", quoted(path)));
+            Err(error.with_help("--ops takes a module of functions that define operators"))
+        }
+    }
 }
 
 fn is_beside_saved_model(file: &Path) -> bool {

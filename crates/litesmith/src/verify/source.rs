@@ -12,7 +12,7 @@ const WHAT: &str = "its source";
 
 /// Those signatures of a source that a model has.
 pub(crate) fn read_counterpart(model: &Model, source: &Source, options: &Options) -> Result<Model> {
-    let mut source = source.read(&options.selection)?;
+    let mut source = source.read(&options.selected()?)?;
     let keys = abridged(source.entries.iter().flat_map(Entry::keys).map(quoted));
     if source.entries.len() > 1 {
         let has = |key: &String| {

@@ -1,8 +1,10 @@
 //! The typed attributes of source nodes.
 
 use std::fmt;
+use std::sync::Arc;
 
-use litesmith_tensor::{Bytes, Constant, DType};
+use litesmith_ir::Quantization;
+use litesmith_tensor::{Bytes, Constant, DType, Tensor};
 
 use super::FunctionId;
 
@@ -21,6 +23,8 @@ pub enum Attribute {
     Type(DType),
     /// A shape.
     Shape(PartialShape),
+    /// A tensor's type.
+    Declared(Declared),
     /// A tensor.
     Tensor(Constant),
     /// A function of the same program.
@@ -46,6 +50,40 @@ impl Attribute {
         };
         values.iter().filter_map(FunctionId::from_attribute)
     }
+}
+
+impl Attribute {
+    /// A number, a text or a list of one kind of those, as a tensor.
+    pub fn to_tensor(&self) -> Option<Constant> {
+        let tensor = match self {
+            Self::Tensor(constant) => return Some(constant.clone()),
+            Self::Bool(truth) => Tensor::from_i64s(DType::Bool, [], &[(*truth).into()]).ok()?,
+            Self::Int(number) => Tensor::scalar(*number),
+            Self::Float(number) => Tensor::scalar(*number),
+            Self::Text(text) => Tensor::from_strings([], vec![text.clone()]).ok()?,
+            Self::List(list) if list.is_empty() => Tensor::zeros(DType::I64, [0]).ok()?,
+            Self::List(list) => {
+                let row = |element: &Self| {
+                    let element = element.to_tensor()?.tensor();
+                    element.reshaped([&[1], element.shape()].concat()).ok()
+                };
+                Tensor::concatenate(&list.iter().map(row).collect::<Option<Vec<_>>>()?, 0).ok()?
+            }
+            _ => return None,
+        };
+        Some(tensor.into())
+    }
+}
+
+/// What a source says of a tensor.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Declared {
+    /// The type of the stored elements.
+    pub dtype: DType,
+    /// What is known of its shape.
+    pub shape: PartialShape,
+    /// What the stored integers stand for, if not themselves.
+    pub quantization: Option<Arc<Quantization>>,
 }
 
 /// A shape in which sizes, or even the rank, may be unknown.
@@ -105,6 +143,7 @@ conversions! {
     String: Text(value) => String::from_utf8(value.to_vec()).ok();
     DType: Type(value) => Some(*value);
     PartialShape: Shape(value) => Some(value.clone());
+    Declared: Declared(value) => Some(value.clone());
     Constant: Tensor(value) => Some(value.clone());
     FunctionId: Function(value) => Some(*value);
 }

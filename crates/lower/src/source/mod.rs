@@ -4,7 +4,7 @@ mod attribute;
 mod equivalence;
 mod function;
 
-pub use attribute::{Attribute, FromAttribute, PartialShape};
+pub use attribute::{Attribute, Declared, FromAttribute, PartialShape};
 pub use function::{Cycle, Draft, Function};
 
 use litesmith_tensor::{Bytes, DType, Storage};

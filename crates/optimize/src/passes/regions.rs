@@ -1,6 +1,6 @@
 //! Passes the outer values that regions use as arguments, since a subgraph can see no others.
 
-use litesmith_ir::ops::{If, Maximum, Op, Reshape, ShapeOf, While};
+use litesmith_ir::ops::{Custom, If, Kept, Maximum, Op, Reshape, ShapeOf, While};
 use litesmith_ir::{Graph, Node, Region, Type, Use, Value};
 use litesmith_tensor::{DType, Tensor};
 use rustc_hash::FxHashMap;
@@ -103,4 +103,30 @@ fn pass_in(graph: &mut Graph, region: Region, captured: &[Value]) -> Vec<Value> 
         }
     }
     parameters
+}
+
+/// Hands each kept operator to the application. Its body, which may use any value, goes.
+pub(crate) fn drop_bodies(graph: &mut Graph) {
+    for node in graph.walk(graph.body()) {
+        let Some(Kept { code, options, .. }) = graph
+            .get(node)
+            .filter(|_| graph.parent(node).is_some())
+            .cloned()
+        else {
+            continue;
+        };
+        let op = Custom {
+            code,
+            options,
+            stateless: true,
+            ..Custom::default()
+        };
+        let (operands, location) = (graph.operands(node).to_vec(), graph.location(node).clone());
+        let custom = graph.insert(node, op.into(), &operands, location);
+        for old in graph.results(node).to_vec() {
+            let new = graph.add_result(custom, graph.ty(old).clone());
+            graph.replace(old, new);
+        }
+        graph.erase(node);
+    }
 }

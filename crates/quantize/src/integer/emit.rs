@@ -1,6 +1,6 @@
 //! Rewrites a float graph as its settled plan says. Operators keep their handles.
 
-use litesmith_ir::ops::{Add, Dequantize, Generation, Quantize, Sub};
+use litesmith_ir::ops::{Add, Dequantize, Generation, Kept, Quantize, Sub};
 use litesmith_ir::{Entry, Graph, Node, Op, Origin, Use, Value};
 use litesmith_tensor::DType;
 use rustc_hash::FxHashMap;
@@ -59,7 +59,32 @@ pub(crate) fn emit(entry: &mut Entry, plan: &Plan) -> Result<()> {
         let mut wanted = vec![None; float.operands(node).len()];
         data_uses(float, node)
             .for_each(|(at, _)| wanted[at.position] = grids.operand(float, plan, at));
+        if let Some(kept) = float
+            .parent(node)
+            .and_then(|body| float.owner(body))
+            .filter(|&owner| float.op(owner).is::<Kept>() && float.next(node).is_none())
+        {
+            wanted = float
+                .results(kept)
+                .iter()
+                .map(|&result| grids.result(float, plan, result))
+                .collect();
+        }
         forms.supply(float, node, &wanted)?;
+        // A kept operator's body takes and gives what the operator does, and converts it inside.
+        for &body in float
+            .regions(node)
+            .iter()
+            .filter(|_| float.op(node).is::<Kept>())
+        {
+            for (&parameter, grid) in float.parameters(body).iter().zip(&wanted) {
+                grid.iter().for_each(|grid| {
+                    forms
+                        .graph
+                        .set_type(parameter, grid.ty(float.ty(parameter)))
+                });
+            }
+        }
         if let Some((rounded, layer)) = weights.remove(&node) {
             let sides = wanted[layer.kind.input()].zip(grids.result(float, plan, layer.output));
             let sides = sides.ok_or_else(|| Error::Internal("a layer has no scales".into()))?;

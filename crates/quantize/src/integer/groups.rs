@@ -3,7 +3,7 @@
 //! An operator that only moves or compares elements works at the scale of its result. Its operand
 //! takes that scale too where this costs it little; otherwise it is converted on the way.
 
-use litesmith_ir::ops::{BatchMatMul, Maximum, Minimum, Quantizing};
+use litesmith_ir::ops::{BatchMatMul, Kept, Maximum, Minimum, Quantizing};
 use litesmith_ir::{Graph, Node, Value};
 use litesmith_tensor::DType;
 use rustc_hash::FxHashMap;
@@ -136,6 +136,12 @@ impl Groups {
         if let Quantizing::Range(min, max) = graph.op(node).spec().quantize {
             let result = at(self, first);
             self.all[result].fixed = Some(Grid::of_kernel(Range::new(min, max), dtype));
+        }
+        if let Some(&[min, max]) = graph.get::<Kept>(node).map(|kept| &kept.range[..]) {
+            for &result in &results {
+                let result = at(self, result);
+                self.all[result].fixed = Some(Grid::of_kernel(Range::new(min, max), dtype));
+            }
         }
         if !shares_scale(graph, node) {
             return;

@@ -1,7 +1,7 @@
 //! Whether a runtime has an integer kernel that suits an operator.
 
 use litesmith_ir::ops::{
-    AveragePool2d, BatchMatMul, Div, Effect, Mean, Quantizing, ReduceProd, Role, Sum,
+    AveragePool2d, BatchMatMul, Div, Effect, Kept, Mean, Quantizing, ReduceProd, Role, Sum,
 };
 use litesmith_ir::{Graph, Node, Op};
 use litesmith_optimize::target::{Element, Target};
@@ -23,6 +23,9 @@ pub(super) fn objection(
     let (op, layer) = (graph.op(node), Layer::of(graph, node));
     if aware::rounds(op) {
         return None;
+    }
+    if let Some(kept) = op.get::<Kept>() {
+        return (!kept.integers.contains(&(dtype.bits() as i32))).then_some(Reason::NoKernel);
     }
     if dtype == DType::I8 && recurrent::has_integer_form(graph, node) {
         let int8 = Element::quantized(dtype);

@@ -1,6 +1,6 @@
 //! Lowers a plan's wishes to what can be done, and says why.
 
-use litesmith_ir::ops::{Generation, Quantizing};
+use litesmith_ir::ops::{Generation, Kept, Quantizing};
 use litesmith_ir::{Graph, Node, Notice, Op, Value};
 use litesmith_optimize::target::{Element, Target};
 use litesmith_tensor::DType;
@@ -31,6 +31,16 @@ pub(crate) fn settle(graph: &Graph, plan: &mut Plan, target: &Target) {
             location: graph.location(node).clone(),
         }));
     };
+    // A kept operator's body stands for one kernel, which rounds only its results.
+    for &node in nodes.iter().filter(|&&node| graph.op(node).is::<Kept>()) {
+        for inner in graph
+            .regions(node)
+            .iter()
+            .flat_map(|&body| graph.walk(body))
+        {
+            demote(plan, inner, None);
+        }
+    }
     for &node in &nodes {
         let Some(dtype) = plan
             .integers(node)
@@ -82,7 +92,7 @@ fn computes_with_floats(graph: &Graph, node: Node) -> bool {
         .chain(float_results(graph, node))
         .next()
         .is_some();
-    let carries = !graph.regions(node).is_empty() || carried::is_access(op);
+    let carries = !graph.regions(node).is_empty() && !op.is::<Kept>() || carried::is_access(op);
     has_floats && !reads_only_sizes && (!is_boundary || aware::rounds(op)) && !carries
 }
 

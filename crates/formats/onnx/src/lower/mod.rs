@@ -69,9 +69,13 @@ const FAMILIES: &[&[Lowering]] = &[
 /// A hint about memory in the first opsets, and choices of a precision that float32 meets.
 const HARMLESS: &[&str] = &["consumed_inputs", "softmax_precision", "stash_type"];
 
-pub(crate) fn lower(program: &Program, folder: Folder) -> Result<Model, litesmith_lower::Error> {
+pub(crate) fn lower(
+    program: &Program,
+    defined: &litesmith_ir::Defined,
+    folder: Folder,
+) -> Result<Model, litesmith_lower::Error> {
     let table = Table::new(&[FAMILIES, &[reader::LOWERINGS]].concat(), HARMLESS);
-    litesmith_lower::lower(program, &table, folder)
+    litesmith_lower::lower(program, &table.defining(defined), folder)
 }
 
 /// The ONNX operators that litesmith converts, in alphabetical order. Those outside the standard

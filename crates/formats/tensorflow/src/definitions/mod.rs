@@ -7,7 +7,8 @@
 
 use std::sync::LazyLock;
 
-use litesmith_tensor::{Bytes, limits};
+use litesmith_lower::source::Attribute;
+use litesmith_tensor::{Bytes, DType, limits};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
@@ -58,6 +59,40 @@ impl Definitions {
         let count = |result| definition.types_of(result, node).len();
         Some(earlier.iter().map(count).sum())
     }
+}
+
+/// The attributes that state the types and the number of an operator's results, for a format that
+/// states those in its own way.
+pub fn result_attributes(operator: &str, results: &[DType]) -> Vec<(String, Attribute)> {
+    let declared = LISTED
+        .get(operator)
+        .copied()
+        .map(parse)
+        .unwrap_or_default()
+        .output_arg;
+    let is_list =
+        |result: &ArgDef| !result.number_attr.is_empty() || !result.type_list_attr.is_empty();
+    let lists = declared.iter().filter(|result| is_list(result)).count();
+    let each = (results.len() + lists).saturating_sub(declared.len()) / lists.max(1);
+    let (mut attributes, mut rest) = (Vec::new(), results);
+    for result in &declared {
+        let Some((own, later)) = rest.split_at_checked(if is_list(result) { each } else { 1 })
+        else {
+            break;
+        };
+        attributes.extend(
+            own.first()
+                .map(|&dtype| (result.type_attr.clone(), Attribute::Type(dtype))),
+        );
+        attributes.push((result.number_attr.clone(), Attribute::Int(own.len() as i64)));
+        attributes.push((
+            result.type_list_attr.clone(),
+            Attribute::List(own.iter().copied().map(Attribute::Type).collect()),
+        ));
+        rest = later;
+    }
+    attributes.retain(|(name, _)| !name.is_empty());
+    attributes
 }
 
 fn parse(line: &str) -> OpDef {

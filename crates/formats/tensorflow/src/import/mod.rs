@@ -4,6 +4,7 @@ mod attributes;
 mod inline;
 mod library;
 mod marks;
+mod module;
 
 use litesmith_lower::source::{Attribute, Draft, Function, FunctionId, Node, Operand};
 use litesmith_tensor::Bytes;
@@ -122,6 +123,9 @@ impl<'a> Importer<'a> {
                 .iter()
                 .filter(|entry| !entry.key.starts_with(b"_"));
             node.attributes = self.attributes(entries)?;
+            if node.operator == "XlaCallModule" {
+                node.attributes = vec![("module".into(), self.module(&node))];
+            }
         }
         Ok(node)
     }

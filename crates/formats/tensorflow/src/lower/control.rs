@@ -1,7 +1,7 @@
 //! Calls, branches and loops.
 
 use litesmith_lower::source::FunctionId;
-use litesmith_tensor::{Tensor, limits};
+use litesmith_tensor::Tensor;
 
 use super::prelude::*;
 
@@ -106,30 +106,8 @@ fn branch(cx: &Context) -> Result<Vec<Item>> {
 
 fn case(cx: &Context) -> Result<Vec<Item>> {
     let branches: Vec<FunctionId> = cx.attribute("branches")?;
-    ensure!(
-        (1..=limits::RESULTS).contains(&branches.len()),
-        "it has {} branches",
-        branches.len()
-    );
-    // An index that is out of range on either side picks the last branch.
-    let last = (branches.len() - 1) as f64;
-    let index = condition(cx, &|index| cx.select(cx.less(index, 0.0)?, last, index))?;
-    bisect(cx, &index, 0, &branches)
-}
-
-/// Picks among `branches`, of which the first has the number `first`.
-fn bisect(cx: &Context, index: &Item, first: usize, branches: &[FunctionId]) -> Result<Vec<Item>> {
-    if let [only] = branches {
-        return cx.call(*only, &cx.items()[1..]);
-    }
-    let (low, high) = branches.split_at(branches.len() / 2);
-    let middle = first + low.len();
-    let is_low = match index {
-        Item::Tensor(index) => cx.less(*index, middle as f64)?.into(),
-        failed => failed.clone(),
-    };
-    cx.branch(&is_low, &|| bisect(cx, index, first, low), &|| {
-        bisect(cx, index, middle, high)
+    cx.choose(cx.item(0)?, branches.len(), &|number| {
+        cx.call(branches[number], &cx.items()[1..])
     })
 }
 

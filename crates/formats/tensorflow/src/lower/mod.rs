@@ -44,6 +44,7 @@ use litesmith_ir::{Allowed, Folder, Model};
 use litesmith_lower::source::Program;
 use litesmith_lower::{Context, Lowering, Table};
 
+pub use self::kept::flexbuffer;
 pub(crate) use self::kept::{RESULT_SHAPES, RESULT_TYPES};
 pub(crate) use self::variable::STORED_VALUE;
 use crate::Error;
@@ -104,7 +105,7 @@ const INPUT_DESCRIPTIONS: &[&str] = &[
 
 /// The lowerings of TensorFlow's operators, for formats that hold some of those too.
 pub fn table() -> Table {
-    Table::new(FAMILIES, INPUT_DESCRIPTIONS)
+    litesmith_stablehlo::add_lowerings(Table::new(FAMILIES, INPUT_DESCRIPTIONS))
 }
 
 pub(crate) fn lower(

@@ -1,6 +1,7 @@
 //! XLA's operators, as JAX and TensorFlow's own bridge put them into graphs.
 
-use litesmith_compose::{Border, Channels, Sliding, Spacing, convolution, einsum, gather_blocks};
+use litesmith_compose::Spacing;
+use litesmith_stablehlo::{Convolution, Gathering, Product};
 use litesmith_tensor::Bytes;
 
 use super::prelude::*;
@@ -10,6 +11,10 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("XlaDynamicUpdateSlice", |cx| {
         direct(cx, ops::DynamicUpdateSlice)
     }),
+    Lowering::general("XlaCallModule", |cx| {
+        cx.call(cx.attribute("module")?, cx.items())
+    })
+    .despite_failures(),
     Lowering::single("XlaDynamicSlice", dynamic_slice),
     Lowering::single("XlaGather", gather).ignoring(&["indices_are_sorted"]),
     Lowering::single("XlaPad", pad),
@@ -34,6 +39,8 @@ struct GatherAxes {
     index_vector: u32,
     #[prost(uint32, repeated, tag = "5")]
     batching: Vec<u32>,
+    #[prost(uint32, repeated, tag = "6")]
+    index_batching: Vec<u32>,
 }
 
 /// XLA's `DotDimensionNumbers`.
@@ -85,65 +92,24 @@ fn joined(lists: &[&[u32]]) -> Vec<usize> {
         .collect()
 }
 
-/// Moves each axis of `value` to its entry in `places`.
-fn scattered(cx: &Context, value: Value, places: &[usize]) -> Result<Value> {
-    let mut order: Vec<_> = (0..places.len()).collect();
-    order.sort_by_key(|&axis| places[axis]);
-    cx.transpose(value, &order)
-}
-
 fn dynamic_slice(cx: &Context) -> Result<Value> {
     let [input, starts, sizes] = cx.operands()?;
-    let (shape, sizes) = (cx.shape(input), cx.sizes_in(sizes)?);
-    let slack: Vec<_> = shape
-        .iter()
-        .zip(&sizes)
-        .map(|(whole, part)| whole - part)
-        .collect();
-    let starts = cx.clamp(
-        cx.cast(starts, DType::I32)?,
-        0.0,
-        cx.dims_value(&slack, &[input])?,
-    )?;
-    cx.op(
-        ops::Slice,
-        [input, starts, cx.dims_value(&sizes, &[input])?],
-    )
+    let starts: Vec<_> = (0..cx.rank(input))
+        .map(|axis| cx.at(starts, 0, axis))
+        .collect::<Result<_>>()?;
+    litesmith_stablehlo::dynamic_slice(cx, input, &starts, &cx.sizes_in(sizes)?)
 }
 
 fn gather(cx: &Context) -> Result<Value> {
-    let ([input, mut starts, sizes], axes) = (cx.operands()?, dimension_numbers::<GatherAxes>(cx)?);
-    ensure!(
-        axes.batching.is_empty(),
-        "batching dimensions are not supported"
-    );
-    let vector = axes.index_vector as usize;
-    if vector == cx.rank(starts) {
-        starts = cx.append_axes(starts, 1)?;
-    }
-    let order: Vec<_> = (0..cx.rank(starts))
-        .filter(|&axis| axis != vector)
-        .chain([vector])
-        .collect();
-    let (starts, batch) = (cx.transpose(starts, &order)?, order.len() - 1);
-    let blocks = gather_blocks(
-        cx,
-        input,
-        starts,
-        &joined(&[&axes.indexed]),
-        &cx.sizes_in(sizes)?,
-    )?;
-    let collapsed: Vec<_> = axes
-        .collapsed
-        .iter()
-        .map(|&axis| batch + axis as usize)
-        .collect();
-    let (blocks, offsets) = (cx.squeeze(blocks, &collapsed)?, joined(&[&axes.offsets]));
-    let mut places: Vec<_> = (0..cx.rank(blocks))
-        .filter(|axis| !offsets.contains(axis))
-        .collect();
-    places.extend(offsets);
-    scattered(cx, blocks, &places)
+    let ([input, starts, sizes], axes) = (cx.operands()?, dimension_numbers::<GatherAxes>(cx)?);
+    let described = Gathering {
+        offsets: joined(&[&axes.offsets]),
+        collapsed: joined(&[&axes.collapsed]),
+        indexed: joined(&[&axes.indexed]),
+        index_vector: axes.index_vector as usize,
+        batch: [joined(&[&axes.batching]), joined(&[&axes.index_batching])],
+    };
+    described.gather(cx, input, starts, &cx.sizes_in(sizes)?)
 }
 
 fn pad(cx: &Context) -> Result<Value> {
@@ -172,79 +138,42 @@ fn factors(cx: &Context) -> Result<[Value; 2]> {
 }
 
 fn dot(cx: &Context) -> Result<Value> {
-    let (factors, axes) = (factors(cx)?, dimension_numbers::<DotAxes>(cx)?);
-    let left_paired = joined(&[&axes.left_batch, &axes.left_summed]);
-    let right_paired = joined(&[&axes.right_batch, &axes.right_summed]);
-    let mut unused = ('a'..='z').chain('A'..='Z');
-    let paired: Vec<_> = unused.by_ref().take(left_paired.len()).collect();
-    let mut result: String = paired.iter().take(axes.left_batch.len()).collect();
-    let mut labels = |factor, own: Vec<usize>| {
-        let label = |axis| match own.iter().position(|&known| known == axis) {
-            Some(place) => paired.get(place).copied(),
-            None => unused.next().inspect(|&free| result.push(free)),
-        };
-        let labels: Option<String> = (0..cx.rank(factor)).map(label).collect();
-        labels.ok_or_else(|| fault!("the axes do not pair up"))
-    };
-    let (left, right) = (
-        labels(factors[0], left_paired)?,
-        labels(factors[1], right_paired)?,
-    );
-    einsum(cx, &format!("{left},{right}->{result}"), &factors)
+    let axes = dimension_numbers::<DotAxes>(cx)?;
+    let batch = [axes.left_batch, axes.right_batch].map(|list| joined(&[&list]));
+    let summed = [axes.left_summed, axes.right_summed].map(|list| joined(&[&list]));
+    Product { batch, summed }.apply(cx, factors(cx)?)
 }
 
 fn convolve(cx: &Context) -> Result<Value> {
     let ([input, filter], axes) = (factors(cx)?, dimension_numbers::<ConvolutionAxes>(cx)?);
-    ensure!(
-        cx.attribute_or("batch_group_count", 1_i64)? == 1,
-        "groups in the batch are not supported"
-    );
     let list = |position| cx.constant_ints(cx.operand(position)?, "strides, padding and dilations");
-    let steps = |position| {
-        Ok::<_, litesmith_ir::Fault>(
-            list(position)?
-                .into_iter()
-                .map(|step| step as usize)
-                .collect(),
-        )
-    };
-    let mut input = cx.transpose(
-        input,
-        &joined(&[
+    let step = |step: i64| step.clamp(0, i32::MAX.into()) as usize;
+    let steps = |position| list(position).map(|steps| steps.into_iter().map(step).collect());
+    let described = Convolution {
+        input: joined(&[
             &[axes.input_batch],
             &axes.input_space,
             &[axes.input_channels],
         ]),
-    )?;
-    let filter = cx.transpose(
-        filter,
-        &joined(&[
+        filter: joined(&[
             &axes.filter_space,
             &[axes.filter_inputs, axes.filter_outputs],
         ]),
-    )?;
-    let zero = cx.scalar(cx.dtype(input), 0.0)?;
-    for (axis, (&[before, after], dilation)) in
-        (1..).zip(list(3)?.as_chunks().0.iter().zip(list(4)?))
-    {
-        let between = dilation.saturating_sub(1);
-        input = Spacing {
-            before,
-            between,
-            after,
-        }
-        .apply(cx, input, axis, zero)?;
-    }
-    let sliding = Sliding {
+        output: joined(&[
+            &[axes.output_batch],
+            &axes.output_space,
+            &[axes.output_channels],
+        ]),
         strides: steps(2)?,
+        spreads: steps(4)?,
         dilations: steps(5)?,
-        border: Border::Valid,
-        channels: Channels::Last,
+        margins: list(3)?
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&[before, after]| (before.into(), after.into()))
+            .collect(),
+        batch_groups: cx.attribute_or("batch_group_count", 1)?,
     };
-    let places = joined(&[
-        &[axes.output_batch],
-        &axes.output_space,
-        &[axes.output_channels],
-    ]);
-    scattered(cx, convolution(cx, input, filter, &sliding)?, &places)
+    described.apply(cx, input, filter)
 }

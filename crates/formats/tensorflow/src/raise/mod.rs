@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use crate::Flaw;
 
 /// Orders `draft` once its control flow is raised. New functions join `functions`.
-pub(crate) fn raise(draft: Draft, functions: &mut Vec<Function>) -> Result<Function, Flaw> {
+pub fn raise(draft: Draft, functions: &mut Vec<Function>) -> Result<Function, Flaw> {
     Raiser {
         functions,
         depth: 0,

@@ -9,7 +9,8 @@ use litesmith_tensor::Bytes;
 
 /// The value of one option.
 #[derive(Debug, Clone, PartialEq)]
-pub(in crate::lower) enum Field {
+#[allow(missing_docs)]
+pub enum Field {
     Bool(bool),
     Int(i64),
     Float(f32),
@@ -58,7 +59,7 @@ pub(super) fn texts(texts: &[&[u8]]) -> Bytes {
 }
 
 /// A map. Its keys must hold no zero byte.
-pub(in crate::lower) fn map(fields: BTreeMap<Bytes, Field>) -> Bytes {
+pub fn map(fields: BTreeMap<Bytes, Field>) -> Bytes {
     let is_long = |field: &Field| match field {
         Field::Int(int) => i32::try_from(*int).is_err(),
         Field::Ints(ints) => ints.iter().any(|&int| i32::try_from(int).is_err()),

@@ -1,6 +1,6 @@
 //! Nodes that are left to the runtime, in the form that TensorFlow's converter gives them.
 
-mod flexbuffer;
+pub mod flexbuffer;
 pub(super) mod options;
 mod shapes;
 

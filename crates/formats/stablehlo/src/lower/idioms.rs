@@ -1,0 +1,86 @@
+//! Finds again what JAX spells out at length.
+
+use litesmith_ir::Op;
+use rustc_hash::FxHashMap;
+
+use super::prelude::*;
+
+/// The expansion of `erfc` has about 60 operators.
+const MOST_OPERATORS: usize = 100;
+
+/// `erfc(x)`, if `chosen` picks by `|x| < 1` between two long formulas in `x` alone, which together
+/// give that function to within rounding wherever it is not 0 or 2, and far beyond.
+pub(super) fn erfc(b: &Builder, chosen: Value) -> Option<Value> {
+    let test = made_by::<ops::Less>(b, made_by::<ops::SelectV2>(b, chosen)?[0])?;
+    let x = made_by::<ops::Abs>(b, test[0])?[0];
+    if b.dtype(x) != DType::F32
+        || b.dtype(chosen) != DType::F32
+        || b.graph().uniform(test[1]) != Some(1.0)
+    {
+        return None;
+    }
+    let near = (-640..=640).map(|step| f64::from(step) / 64.0);
+    let far = (4..60).flat_map(|power| [2_f64.powi(power), -2_f64.powi(power)]);
+    let probes = b
+        .vector(DType::F32, &Vec::from_iter(near.chain(far)))
+        .ok()?;
+    let (mut known, mut budget) = (FxHashMap::from_iter([(x, probes)]), MOST_OPERATORS);
+    let numbers = |value| b.graph().constant(value)?.tensor().to_f64s().ok();
+    let found = numbers(evaluated(b, chosen, &mut known, &mut budget)?)?;
+    let expected = numbers(b.op(ops::Erfc, [probes]).ok()?)?;
+    let agree = found
+        .iter()
+        .zip(&expected)
+        .all(|(found, expected)| (found - expected).abs() <= 2e-5 * expected + 1e-37);
+    (agree && found.len() == expected.len()).then(|| b.op(ops::Erfc, [x]).ok())?
+}
+
+/// An elementwise formula, with constants in place of the values in `known`.
+fn evaluated(
+    b: &Builder,
+    value: Value,
+    known: &mut FxHashMap<Value, Value>,
+    budget: &mut usize,
+) -> Option<Value> {
+    if b.rank(value) == 0 && b.graph().constant(value).is_some() {
+        return Some(value);
+    }
+    if let Some(&constant) = known.get(&value) {
+        return Some(constant);
+    }
+    *budget = budget.checked_sub(1)?;
+    let node = b.graph().producer(value)?;
+    let (op, operands) = (
+        b.graph().op(node).clone(),
+        b.graph().operands(node).to_vec(),
+    );
+    if !matches!(op, Op::Unary(_) | Op::Binary(_)) && !op.is::<ops::SelectV2>() {
+        return None;
+    }
+    let operands: Vec<_> = operands
+        .into_iter()
+        .map(|operand| evaluated(b, operand, known, budget))
+        .collect::<Option<_>>()?;
+    let constant = b.op(op, operands).ok()?;
+    known.insert(value, constant);
+    Some(constant)
+}
+
+/// Matches `sign(a) != 1` and `a - a / d * d != 0`, by which a floor division decides to subtract
+/// one, where `a` is a size. They never both hold, and knowing so keeps the quotient a size too.
+pub(super) fn never_rounds_down(b: &Builder, signs_differ: Value, has_rest: Value) -> Option<()> {
+    let (signs, rest) = (
+        made_by::<ops::NotEqual>(b, signs_differ)?,
+        made_by::<ops::NotEqual>(b, has_rest)?,
+    );
+    let (size, difference) = (
+        made_by::<ops::Sign>(b, signs[0])?[0],
+        made_by::<ops::Sub>(b, rest[0])?,
+    );
+    let quotient = made_by::<ops::Div>(b, made_by::<ops::Mul>(b, difference[1])?[0])?;
+    let graph = b.graph();
+    let is_size = graph.dims_in(size)?.iter().all(|dim| dim.bounds().0 >= 0);
+    let constants = [signs[1], rest[1]].map(|value| graph.uniform(value));
+    (is_size && constants == [Some(1.0), Some(0.0)] && [difference[0], quotient[0]] == [size; 2])
+        .then_some(())
+}
