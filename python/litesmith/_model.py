@@ -36,8 +36,8 @@ class Model:
         self, signature: str | None, /, *arrays: Any, **by_name: ArrayLike
     ) -> dict[str, NDArray[Any]]:
         """Calls the signature with this key, and gives its outputs by name."""
-        if len(arrays) == 1 and isinstance(arrays[0], Mapping):
-            arrays, by_name = (), {**arrays[0], **by_name}
+        if len(arrays) == 1 and isinstance(lone := arrays[0], Mapping):
+            arrays, by_name = (), {**lone, **by_name}
         # Where there is no such signature, the compiled module says which there are.
         if arrays and (found := self._signature(signature)):
             names = [port["name"] for port in found["inputs"]]

@@ -154,6 +154,8 @@ def test_errors_have_the_type_of_their_cause(tmp_path):
 def test_long_work_lets_other_threads_run_and_stops_on_ctrl_c(tmp_path):
     # No Python code runs for these samples, so only a thread that gets the GIL can end the work.
     np.lib.format.open_memmap(tmp_path / "many.npy", "w+", np.uint8, (2_000_000, 28, 28, 1))
+    # A shell starts a background job with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     started = threading.Event()
     interrupt = threading.Thread(
         target=lambda: started.wait() and os.kill(os.getpid(), signal.SIGINT), daemon=True

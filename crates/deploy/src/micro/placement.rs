@@ -10,6 +10,9 @@ const WORK: usize = 1 << 25;
 /// The most tries of a search.
 const TRIES: usize = 3000;
 
+/// A move may add up to this share of the least span to the excess, to leave a dead end.
+const SLACK: u64 = 16;
+
 /// The buffers that have an offset, lowest first.
 #[derive(Default)]
 struct Shelf(Vec<(u64, Buffer)>);
@@ -92,7 +95,7 @@ fn least_span(buffers: &[Buffer]) -> u64 {
 ///
 /// Some order of the groups gives the best offsets if each takes the lowest that is free. From the
 /// best of a few plain orders, the search moves a group that lies too high ahead of others, or one
-/// beneath it behind them, and keeps each move that is no worse.
+/// beneath it behind them, and keeps each move that is no worse, or only a little.
 pub fn search(groups: &[Vec<Buffer>]) -> Vec<u64> {
     let least = least_span(&groups.concat());
     let around = |a: Buffer, b: Buffer| Buffer {
@@ -129,7 +132,7 @@ pub fn search(groups: &[Vec<Buffer>]) -> Vec<u64> {
     });
     let (mut cost, mut order, mut offsets) = plain.into_iter().min().unwrap_or_default();
 
-    let mut random = fastrand::Rng::with_seed(0);
+    let (mut random, mut best) = (fastrand::Rng::with_seed(0), (cost, offsets.clone()));
     for _ in 0..(WORK / buffers.len().max(1).pow(2)).min(TRIES) {
         let is_high = |&place: &usize| offsets[order[place]] + buffers[order[place]].bytes > least;
         let high: Vec<_> = (0..order.len()).filter(is_high).collect();
@@ -147,11 +150,12 @@ pub fn search(groups: &[Vec<Buffer>]) -> Vec<u64> {
             number,
         );
         let tried = attempt(moved);
-        if tried.0 <= cost {
+        if tried.0.1 <= cost.1 + random.u64(..=least / SLACK) {
             (cost, order, offsets) = tried;
+            best = best.min((cost, offsets.clone()));
         }
     }
-    offsets
+    best.1
 }
 
 #[cfg(test)]

@@ -60,6 +60,7 @@ impl Wiring {
                 let built = model.settings.remove("build_input_shape");
                 let built = built.unwrap_or_else(|| entry["build_config"]["input_shape"].clone());
                 add_input_layer(model, built);
+                free_the_batch(model);
                 Self::chain(&model.parts).map(Some)
             }
             "Functional" | "Model" if model.settings.contains_key("output_layers") => {
@@ -192,6 +193,23 @@ impl Wiring {
             keys,
             outputs,
         })
+    }
+}
+
+/// A Sequential model that is built by `fit` or a call records that call's batch as if its author
+/// had stated it. Keras takes any batch all the same, and exports a dynamic one.
+fn free_the_batch(model: &mut Layer) {
+    fn has_state(layer: &Layer) -> bool {
+        layer.flag("stateful", false) || layer.parts.iter().any(|part| has_state(&part.layer))
+    }
+    if has_state(model) {
+        return;
+    }
+    let shape = model.parts[0].layer.settings.get_mut("batch_shape");
+    if let Some(batch) = shape.and_then(|shape| shape.get_mut(0))
+        && *batch != 1
+    {
+        *batch = Json::Null;
     }
 }
 
