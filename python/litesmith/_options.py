@@ -21,6 +21,7 @@ class Selection(TypedDict, total=False):
     output: Names | None
     input_shape: Mapping[str, Sequence[int | None]] | None
     ops: Path | Sequence[Path] | None
+    channels_last: bool
     target: Path | None
 
 

@@ -69,6 +69,9 @@ const REFUSED: u8 = 1;
 /// The exit status for a check of the numbers that failed.
 const CHECK_FAILED: u8 = 3;
 
+/// The exit status after an interrupt, as a shell gives it.
+const INTERRUPTED: i32 = 130;
+
 impl Command {
     fn run(self, host: Host) -> Result<Reply, Refusal> {
         Ok(match self {
@@ -92,6 +95,8 @@ impl Command {
 
 /// Runs the command line that follows the program's name, and gives the exit status.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
+    // This fails where a signal is ignored, as under `nohup`, and then all stay as they are.
+    let _ = ctrlc::try_set_handler(|| litesmith::abandon(INTERRUPTED));
     let (outcome, json) = match embedded::parse(words) {
         Ok(Arguments { command, json }) => (command.run(Host::Terminal), json),
         Err(error) => (Err(error.into()), false),

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::call::{Argument, Call};
 use crate::error::Result;
-use crate::meter::{Meter, REFERENCE_SLOWNESS, work};
+use crate::meter::{ITERATION, Meter, REFERENCE_SLOWNESS, work};
 use crate::operators::{self, generation, recurrent};
 use crate::plan::{PackedWeights, Plan, Planner, Workspace};
 use crate::program::{Block, Initial, Program, Slot, Step};
@@ -250,9 +250,7 @@ impl<'a> Execution<'a> {
                 let mut carried = self.operands(step)?;
                 while is_true(&self.block(condition, carried.clone())?)? {
                     self.iterations += 1;
-                    self.shared
-                        .meter
-                        .charge(work(&step.op, &[], &[]) * REFERENCE_SLOWNESS)?;
+                    self.shared.meter.charge(ITERATION)?;
                     if self.iterations > limits::ITERATIONS {
                         return Err(Cause::Endless.into());
                     }

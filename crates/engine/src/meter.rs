@@ -72,3 +72,6 @@ pub fn work(op: &Op, operands: &[&[usize]], results: &[&[usize]]) -> u64 {
 
 /// How many times slower than [`work`] says a reference kernel is, roughly.
 pub(crate) const REFERENCE_SLOWNESS: u64 = 32;
+
+/// What an iteration of a loop costs beside its operators' own work.
+pub(crate) const ITERATION: u64 = 1 << 19;

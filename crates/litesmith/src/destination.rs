@@ -8,6 +8,7 @@ use litesmith_tensor::Storage;
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::error::{Error, ErrorKind, Result, quoted};
+use crate::scratch::Scratch;
 use crate::source::folder_of;
 
 /// A file that is being written. It takes its name when it is finished, and vanishes if dropped.
@@ -16,7 +17,7 @@ pub(crate) struct Destination {
     path: PathBuf,
     file: BufWriter<File>,
     /// Where the file is until then, and where it goes. A device or pipe is written in place.
-    renaming: Option<(TempPath, PathBuf)>,
+    renaming: Option<(TempPath, Scratch, PathBuf)>,
 }
 
 impl Destination {
@@ -30,7 +31,8 @@ impl Destination {
                 if let Ok(replaced) = found {
                     file.set_permissions(replaced.permissions())?;
                 }
-                Ok((file, Some((temporary, target))))
+                let listed = Scratch::new(&temporary);
+                Ok((file, Some((temporary, listed, target))))
             }
         };
         let (file, renaming) = open().map_err(|error| Error::io("write", path, error))?;
@@ -61,7 +63,7 @@ impl Destination {
     pub(crate) fn finish(mut self) -> Result<()> {
         let mut outcome = self.file.flush();
         drop(self.file);
-        if let (Ok(()), Some((temporary, target))) = (&outcome, self.renaming) {
+        if let (Ok(()), Some((temporary, _listed, target))) = (&outcome, self.renaming) {
             outcome = temporary.persist(target).map_err(io::Error::from);
         }
         outcome.map_err(|error| Error::io("write", &self.path, error))

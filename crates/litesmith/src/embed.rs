@@ -195,7 +195,7 @@ fn name_of(source: &Source) -> String {
 /// No file takes its name before all are written.
 fn write_all(files: &[SourceFile], folder: &Path, source: &Source) -> Result<Vec<PathBuf>> {
     let paths: Vec<_> = files.iter().map(|file| folder.join(&file.name)).collect();
-    for path in &paths {
+    for path in paths.iter().filter(|path| path.exists()) {
         check_distinct(path, source.files())?;
     }
     fs::create_dir_all(folder).map_err(|error| Error::io("make the folder", folder, error))?;

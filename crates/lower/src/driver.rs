@@ -28,6 +28,8 @@ pub(crate) struct Driver<'a> {
     calls: RefCell<Vec<FunctionId>>,
     /// How many more nodes may be visited.
     budget: Cell<usize>,
+    /// How many nodes each function has once its calls are inlined.
+    sizes: Vec<usize>,
 }
 
 /// What an attempt at lowering has to tell. It is dropped if the attempt is repeated.
@@ -91,6 +93,7 @@ impl<'a> Driver<'a> {
             place: None,
             calls: RefCell::default(),
             budget: Cell::new(limits::OPERATORS),
+            sizes: program.inlined_sizes(),
         }
     }
 
@@ -161,7 +164,7 @@ impl<'a> Driver<'a> {
             .checked_sub(function.nodes.len() + parameters + 1);
         self.budget.set(left.unwrap_or(0));
         ensure!(
-            left.is_some(),
+            left.is_some() && self.sizes[id.0] <= limits::OPERATORS,
             "inlining gives more than {} operators",
             limits::OPERATORS
         );

@@ -148,6 +148,7 @@ const FINISHING: &[Pass] = &[
             passes::clean_up(graph, context.folder);
         }
     }),
+    function("refill", passes::refill_uniform_constants),
     function("close", |graph, _| passes::close_regions(graph)),
     function("schedule", |graph, _| passes::group_flex_operators(graph)),
     function("partition", passes::group_delegated_operators),
@@ -228,6 +229,7 @@ const ORDER: &[(&str, &str, &str)] = &[
         "compact",
         "a captured value must count as an operand",
     ),
+    ("legalize", "refill", "the clean-up would fold it again"),
     ("legalize", "schedule", "a new operator may split a group"),
 ];
 

@@ -161,7 +161,9 @@ impl<'a> Tuner<'a> {
 
     /// The lowest precision at which every output keeps `decibels`, or else the highest there is.
     pub fn reach(&self, plain: &Draft, decibels: f64) -> Result<Trial> {
-        let first = self.improve(plain)?;
+        // The search stops where the samples happen to pass, so other inputs would fall short.
+        const HEADROOM: f64 = 0.5;
+        let (first, decibels) = (self.improve(plain)?, decibels + HEADROOM);
         if first.errors.worst() >= decibels {
             return Ok(first);
         }

@@ -18,6 +18,7 @@ pub(crate) use form::scheme;
 use form::{Form, Reading};
 pub(crate) use search::{scales, squared_error};
 
+use crate::layer::Layer;
 use crate::{Effort, Granularity, Plan, Result, Rounded, Scheme, Weights, recurrent};
 
 /// Stores the constants of each float operator as its choice says.
@@ -119,7 +120,12 @@ impl Narrower<'_> {
         if !self.stored.contains_key(&(value, storing)) {
             let stored = match storing {
                 Storing::Halves(dtype) => {
-                    halves::halved(&constant, dtype)?.map(|halves| self.graph.add_constant(halves))
+                    let layer = Layer::of(self.graph, at.node).filter(|l| l.weights_use() == at);
+                    let axis = layer
+                        .filter(|_| self.plan.effort == Effort::Best)
+                        .map(|l| l.axis());
+                    halves::halved(&constant, dtype, axis)?
+                        .map(|halves| self.graph.add_constant(halves))
                 }
                 Storing::Integers(scheme) => match self.plan.rounded.get(&value) {
                     Some(rounded) if rounded.scheme == scheme => Ok(rounded.add_to(self.graph)?),

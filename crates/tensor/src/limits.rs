@@ -12,11 +12,17 @@ pub const NESTING: usize = 100;
 /// The most operators that a graph may have once its functions are inlined.
 pub const OPERATORS: usize = 5_000_000;
 
+/// The most nodes that copying shared functions may add, where that is done as a file is read.
+pub const COPIED: usize = 300_000;
+
 /// The most results that one operator may have.
 pub const RESULTS: usize = 1 << 16;
 
 /// How many bytes larger than its operands a folded constant may be.
 pub const FOLDED_GROWTH: usize = 1 << 20;
+
+/// The most bytes of a tensor of one number that are stored, where it can be filled at run time.
+pub const UNIFORM_BYTES: usize = 16 << 20;
 
 /// The most bytes in a checkpoint's key. Keys share prefixes, so a small index could hold huge ones.
 pub const CHECKPOINT_KEY: usize = 4096;
@@ -27,8 +33,19 @@ pub const HDF5_GROWTH: usize = 1000;
 /// The most bytes in the header of a NumPy array.
 pub const ARRAY_HEADER: usize = 1 << 20;
 
-/// The most bytes that an archive of arrays may unpack to.
+/// The most bytes that an archive may unpack to.
 pub const UNPACKED: u64 = 16 << 30;
+
+/// How many times its size a model's archive may unpack to, beyond 256 MiB.
+pub const UNPACKED_GROWTH: u64 = 50;
+
+/// The most bytes that a model's archive of this size may unpack to.
+pub fn unpacked(bytes: usize) -> u64 {
+    UNPACKED.min((256 << 20) + UNPACKED_GROWTH * bytes as u64)
+}
+
+/// The most files in a model's archive.
+pub const MEMBERS: usize = 10_000;
 
 /// The most bytes that a tensor computed by the engine may take.
 pub const COMPUTED_BYTES: usize = 1 << 34;

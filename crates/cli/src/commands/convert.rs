@@ -84,11 +84,14 @@ pub fn run(arguments: Arguments, host: Host) -> Result<Converted> {
 }
 
 fn named_after(model: &Path) -> PathBuf {
-    let is = |part: Option<&OsStr>, text: &str| part.is_some_and(|part| part == text);
+    let is =
+        |part: Option<&OsStr>, text: &str| part.is_some_and(|part| part.eq_ignore_ascii_case(text));
     let name = if model.is_dir() {
         folder_name(model)
     } else if is(model.file_stem(), "saved_model") && !is(model.extension(), "tflite") {
         folder_name(&model.with_file_name("."))
+    } else if is(model.with_extension("").extension(), "tar") {
+        model.with_extension("").file_stem().map(OsStr::to_owned)
     } else {
         model.file_stem().map(OsStr::to_owned)
     };

@@ -8,6 +8,7 @@ mod inspecting;
 mod keras;
 mod manual;
 mod migrating;
+mod packing;
 mod recognizing;
 mod running;
 mod targeting;

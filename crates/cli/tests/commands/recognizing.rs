@@ -20,7 +20,7 @@ fn the_name_of_a_file_does_not_matter() {
 fn other_files_are_named_for_what_they_are() {
     let here = Workspace::with_example();
     let zip = |member: &str| [b"PK\x03\x04", &[0; 26][..], member.as_bytes()].concat();
-    let files: [(&[u8], _); 18] = [
+    let files: [(&[u8], _); 15] = [
         (b"", "is empty"),
         (b" \n", "is empty"),
         (POINTER.as_bytes(), "git lfs pull"),
@@ -28,12 +28,11 @@ fn other_files_are_named_for_what_they_are() {
         (b"<?xml version='1.0'?><Error>AccessDenied", "web page"),
         (b"{\"format\": \"layers-model\"}", "JSON"),
         (b"{\"class_name\": \"Sequential\"}", "without its weights"),
-        (b"\x08\x08\x12\x07pytorch\x1a\x032.1", "truncated"),
         (&zip("archive/data.pkl"), "PyTorch"),
         (b"\x80\x02\x8a\x0al\xfc\x9cF", "PyTorch"),
         (b"\x48\0\0\0\0\0\0\0{\"weight\":{", "safetensors"),
-        (b"\x1f\x8b\x08\0", "unpack it"),
-        (&zip("model/saved_model.pb"), "unpack it"),
+        (b"\xfd7zXZ\0", "unpack it"),
+        (b"BZh91AY&SY", "unpack it"),
         (&here.read("samples.npz"), "NumPy arrays"),
         (&here.read("model/variables/variables.index"), "checkpoint"),
         (&[7; 100], "not a model that litesmith recognizes"),

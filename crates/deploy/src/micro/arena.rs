@@ -43,6 +43,9 @@ mod size {
 /// How many more requests for scratch buffers the allocator keeps room for.
 const SPARE_REQUESTS: u64 = 12;
 
+/// The runtime's structures differ a little between releases, so this share of them is added.
+const MARGIN: u64 = 256;
+
 /// The memory that a file needs with the reference kernels.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Arena {
@@ -140,7 +143,7 @@ impl Arena {
         let unknown = names.filter(|name| Kernel::named(name).is_none_or(|k| k.data.is_none()));
         Ok(Self {
             bytes: needed
-                .max(tensor_bytes + back.0)
+                .max(tensor_bytes + back.0 + back.0 / MARGIN)
                 .next_multiple_of(ALIGNMENT),
             tensor_bytes,
             state_bytes,

@@ -89,7 +89,7 @@ const KERNELS: &[Kernel] = &[
     counted("FLOOR", "Floor", 0, 0, 0),
     counted("FLOOR_DIV", "FloorDiv", 0, 0, 1),
     counted("FLOOR_MOD", "FloorMod", 0, 0, 1),
-    counted("FULLY_CONNECTED", "FullyConnected", 16, 72, 1),
+    counted("FULLY_CONNECTED", "FullyConnected", 40, 72, 1),
     counted("GATHER", "Gather", 8, 0, 1),
     counted("GATHER_ND", "GatherNd", 0, 0, 1),
     counted("GREATER", "Greater", 0, 32, 1),

@@ -28,21 +28,18 @@ impl<'a> Files<'a> {
 
     /// The file that holds a tensor.
     pub(crate) fn path_of(&self, tensor: &proto::Tensor) -> Result<PathBuf> {
-        let name = Path::new(property(tensor, "location")?.unwrap_or_default());
-        let path = self.path.with_file_name("").join(name);
-        // A hub's cache links the model and its weights into one other folder.
-        let real = self
-            .path
-            .canonicalize()
-            .unwrap_or_else(|_| self.path.into());
-        let roots = [self.path, &real].map(|model| model.with_file_name(""));
-        match folder::lies_within(name, &path, &roots) {
-            Ok(true) => Ok(path),
-            Ok(false) => Err(Error::Invalid(format!(
+        let name = property(tensor, "location")?.unwrap_or_default();
+        let root = self.path.with_file_name("");
+        match folder::resolve(&root, name) {
+            Ok(Some(path)) => Ok(path),
+            Ok(None) => Err(Error::Invalid(format!(
                 "its weights are in {name:?}, outside the model's folder; \
                  copy them into the folder, or save the model again"
             ))),
-            Err(cause) => Err(Error::Weights { path, cause }),
+            Err(cause) => Err(Error::Weights {
+                path: root.join(name),
+                cause,
+            }),
         }
     }
 

@@ -21,10 +21,10 @@ impl Directory {
             path: path.clone(),
             cause,
         };
-        if !folder::lies_within(name, &path, std::slice::from_ref(&self.0)).map_err(failed)? {
-            return Err(Flaw::Outside.in_file(path));
+        match folder::resolve(&self.0, &name.to_string_lossy()).map_err(failed)? {
+            Some(inside) => map(&inside),
+            None => Err(Flaw::Outside.in_file(path)),
         }
-        map(&path)
     }
 }
 

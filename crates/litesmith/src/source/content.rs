@@ -5,6 +5,8 @@ use litesmith_tensor::numpy;
 use litesmith_tensorflow::{is_graph_def, is_saved_model};
 use litesmith_tflite::is_tflite;
 
+use super::Format;
+
 /// How many bytes at either end of a file are looked at.
 const WINDOW: usize = 4096;
 
@@ -18,7 +20,16 @@ pub(crate) enum Content {
     Hdf5,
     Onnx,
     Mlir,
+    Archive(Packing),
     Unreadable(Unreadable),
+}
+
+/// How an archive holds its files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Packing {
+    Zip,
+    Tar,
+    GzippedTar,
 }
 
 /// What is given in place of a model that we read.
@@ -68,8 +79,12 @@ impl Content {
             }
             _ if at(0, b"PK\x03\x04") && mentions("data.pkl") => Unreadable::PyTorch,
             _ if at(0, b"PK\x03\x04") && mentions(".npy") => Unreadable::Arrays,
-            _ if at(0, b"PK\x03\x04") || at(0, b"\x1f\x8b") => Unreadable::Archive,
-            _ if at(TAR_MARK, b"ustar\0") || at(TAR_MARK, b"ustar  \0") => Unreadable::Archive,
+            _ if at(0, b"PK\x03\x04") => return Self::Archive(Packing::Zip),
+            _ if at(0, b"\x1f\x8b") => return Self::Archive(Packing::GzippedTar),
+            _ if at(TAR_MARK, b"ustar\0") || at(TAR_MARK, b"ustar  \0") => {
+                return Self::Archive(Packing::Tar);
+            }
+            _ if at(0, b"\xfd7zXZ") || at(0, b"BZh") || at(0, b"7z\xbc") => Unreadable::Archive,
             _ if at(0, numpy::MAGIC) => Unreadable::Arrays,
             _ if at(0, b"\x89HDF") => return Self::Hdf5,
             _ if at(0, b"GGUF") || at(4, b"\0\0\0\0{\"") => Unreadable::Weights,
@@ -81,6 +96,20 @@ impl Content {
             // message that has no field 1.
             [0x0a, rest @ ..] if after_length(rest) == Some(0x12) => Unreadable::MetaGraph,
             _ => Unreadable::Unknown,
+        })
+    }
+
+    /// The format, if this is a model that can be read as it is.
+    pub(crate) fn format(self) -> Option<Format> {
+        Some(match self {
+            Self::SavedModel => Format::SavedModel,
+            Self::GraphDef => Format::GraphDef,
+            Self::Tflite => Format::Tflite,
+            Self::Onnx => Format::Onnx,
+            Self::Mlir => Format::Mlir,
+            Self::Keras => Format::Keras,
+            Self::Hdf5 => Format::KerasHdf5,
+            Self::Archive(_) | Self::Unreadable(_) => return None,
         })
     }
 }
@@ -129,7 +158,10 @@ impl Unreadable {
                 "a web page, not a model",
                 "the download saved a page about the file, or an error; use the link to the raw file",
             ),
-            Self::Archive => ("an archive", "unpack it, and give the model inside"),
+            Self::Archive => (
+                "an archive that is neither zip nor tar.gz",
+                "unpack it, and give the model inside",
+            ),
             Self::Arrays => ("a file of NumPy arrays, not a model", FORMATS),
             Self::KerasLayers => (
                 "a Keras model's layers in JSON, without its weights",

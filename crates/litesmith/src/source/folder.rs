@@ -44,6 +44,7 @@ pub(super) fn keras_source(folder: &Path) -> Result<Source> {
         contents: map(&path)?,
         path,
         companions,
+        unpacked: None,
     })
 }
 

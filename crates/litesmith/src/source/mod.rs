@@ -1,5 +1,6 @@
 //! Finds the model at a path and tells its format, or says what is there instead.
 
+mod archive;
 mod content;
 mod folder;
 
@@ -13,6 +14,7 @@ use litesmith_tensor::Storage;
 use litesmith_tensorflow::{read_graph_def, read_saved_model, saved_model_file};
 use serde::Serialize;
 
+use self::archive::Unpacked;
 pub(crate) use self::content::{Content, Unreadable};
 use crate::error::{Error, ErrorKind, Result, quoted};
 use crate::explain;
@@ -63,6 +65,8 @@ pub(crate) struct Source {
     pub contents: Storage,
     /// The other files in a model's folder.
     pub companions: Vec<PathBuf>,
+    /// Where those files have come from, if the model was in an archive.
+    unpacked: Option<Unpacked>,
 }
 
 impl Source {
@@ -73,13 +77,12 @@ impl Source {
         let path = graph_file(path)?;
         let contents = map(&path)?;
         let format = match Content::of(&contents) {
-            Content::SavedModel => Format::SavedModel,
-            Content::GraphDef => Format::GraphDef,
-            Content::Tflite => Format::Tflite,
-            Content::Onnx => Format::Onnx,
-            Content::Mlir => Format::Mlir,
-            Content::Keras => Format::Keras,
-            Content::Hdf5 => Format::KerasHdf5,
+            Content::Archive(packing) => {
+                let unpacked = Unpacked::new(&path, &contents, packing)?;
+                let inside = Self::open(&unpacked.model()?)?;
+                let unpacked = Some(unpacked);
+                return Ok(Self { unpacked, ..inside });
+            }
             Content::Unreadable(_) if is_keras_folder(folder_of(&path)) => {
                 return Err(unreadable(&path, Unreadable::PartOfKerasModel));
             }
@@ -87,6 +90,7 @@ impl Source {
                 return Err(unreadable(&path, Unreadable::PartOfSavedModel));
             }
             Content::Unreadable(what) => return Err(unreadable(&path, what)),
+            model => model.format().expect("all other contents are models"),
         };
         let companions = match format {
             Format::SavedModel => folder::companions(folder_of(&path)),
@@ -98,6 +102,7 @@ impl Source {
             path,
             contents,
             companions,
+            unpacked: None,
         })
     }
 
@@ -108,6 +113,7 @@ impl Source {
             path: IN_MEMORY.into(),
             contents: bytes.into(),
             companions: Vec::new(),
+            unpacked: None,
         }
     }
 
@@ -158,8 +164,11 @@ impl Source {
 
     /// Every file that the model is made of.
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
-        let files = [&self.path].into_iter().chain(&self.companions);
-        files.map(PathBuf::as_path)
+        let (first, rest) = match &self.unpacked {
+            Some(unpacked) => (&unpacked.archive, &[][..]),
+            None => (&self.path, &self.companions[..]),
+        };
+        [first].into_iter().chain(rest).map(PathBuf::as_path)
     }
 
     /// The size of those files together.

@@ -7,7 +7,7 @@ mod function;
 pub use attribute::{Attribute, Declared, FromAttribute, PartialShape};
 pub use function::{Cycle, Draft, Function};
 
-use litesmith_tensor::{Bytes, DType, Storage};
+use litesmith_tensor::{Bytes, DType, Storage, limits};
 
 /// Everything that a reader hands over to be lowered.
 #[derive(Debug, Default)]
@@ -24,6 +24,25 @@ pub struct Program {
     pub wrapped_scalars: Vec<String>,
     /// The dynamic sizes of inputs that have names. Those with one name are equal.
     pub named_sizes: Vec<NamedSize>,
+}
+
+impl Program {
+    /// The nodes of each function and of all that it calls. Calls that nest too deep, or never end,
+    /// count for nothing, since they are refused for that.
+    pub(crate) fn inlined_sizes(&self) -> Vec<usize> {
+        fn size(program: &Program, id: usize, depth: usize, sizes: &mut [Option<usize>]) -> usize {
+            if sizes[id].is_none() && depth <= limits::NESTING {
+                sizes[id] = Some(0);
+                let nodes = &program.functions[id].nodes;
+                let callees = nodes.iter().flat_map(Node::functions);
+                let called = callees.map(|callee| size(program, callee.0, depth + 1, sizes));
+                sizes[id] = Some(called.fold(nodes.len(), usize::saturating_add));
+            }
+            sizes[id].unwrap_or(0)
+        }
+        let mut sizes = vec![None; self.functions.len()];
+        Vec::from_iter((0..sizes.len()).map(|id| size(self, id, 0, &mut sizes)))
+    }
 }
 
 /// An axis of an input, and the name of its size.

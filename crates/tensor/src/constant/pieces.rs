@@ -16,6 +16,12 @@ impl Constant {
 
     fn scan_in_pieces_of(&self, bytes: usize, visit: &mut dyn FnMut(&[u8])) {
         let mut visit = |tensor: Tensor| tensor.storage().map(|all| all.scan(&mut *visit));
+        if let Source::Splat(element) = &self.0.source {
+            let step = (bytes / self.dtype().size().unwrap_or(1)).max(1);
+            let counts = (0..self.len()).step_by(step);
+            let pieces = counts.flat_map(|start| element.repeated([step.min(self.len() - start)]));
+            return pieces.for_each(|piece| _ = visit(piece));
+        }
         let shape = self.0.source.shape().filter(|_| self.byte_len() > bytes);
         let outermost = shape.and_then(|shape| (0..).zip(shape).find(|&(_, size)| size > 1));
         let mut pieces = (outermost.into_iter())
@@ -114,6 +120,12 @@ mod tests {
         constant.scan_in_pieces_of(5000, &mut |piece| pieces.push(piece.to_vec()));
         assert_eq!(pieces.concat(), **constant.tensor().storage().unwrap());
         pieces.iter().map(Vec::len).max().unwrap()
+    }
+
+    #[test]
+    fn one_number_is_repeated_a_piece_at_a_time() {
+        let splat = Constant::splat(&Tensor::scalar(3.0_f32), [3, 1000]).unwrap();
+        assert_eq!(largest_piece(&splat), 5000);
     }
 
     #[test]

@@ -30,7 +30,7 @@ impl Archive {
         Ok(Self::Zipped(Zipped {
             file: file.clone(),
             members: members.into(),
-            allowance: limits::UNPACKED.into(),
+            allowance: limits::unpacked(file.len()).into(),
         }))
     }
 
@@ -69,8 +69,8 @@ impl Zipped {
             };
         }
         let left = self.allowance.get().checked_sub(size);
-        let limit = limits::UNPACKED >> 30;
-        let too_large = || unsupported(format!("an archive that unpacks to more than {limit} GiB"));
+        let limit = limits::unpacked(self.file.len()) >> 20;
+        let too_large = || unsupported(format!("an archive that unpacks to more than {limit} MiB"));
         self.allowance.set(left.ok_or_else(too_large)?);
         // One more byte reaches the member's end, which is where its checksum is compared.
         let mut contents = Vec::new();

@@ -34,6 +34,10 @@ impl Graph {
             if attributes.iter().all(|entry| entry.key != "_implements") {
                 let first = graph.nodes.len();
                 graph.inline(position, &importer.library_function(encoded)?)?;
+                if graph.nodes.len() > self.nodes.len() + limits::COPIED {
+                    let fault = format!("its calls hold more than {} nodes", limits::COPIED);
+                    return Err(Flaw::Invalid(fault));
+                }
                 pending.extend((first..graph.nodes.len()).map(|position| (position, depth + 1)));
             }
         }
@@ -47,7 +51,7 @@ impl Graph {
             .input
             .into_iter()
             .partition(|input| input.starts_with('^'));
-        if arguments.len() != function.parameters || self.nodes.len() > limits::OPERATORS {
+        if arguments.len() != function.parameters {
             return Err(Flaw::Invalid(format!(
                 "the call {:?} cannot be inlined",
                 call.name

@@ -23,7 +23,7 @@ pub struct Reader<'f> {
     open: Vec<usize>,
     /// The subgraphs that entries run once.
     initializers: Vec<usize>,
-    /// How many tensors and operators have been read, counting each call of a subgraph.
+    /// How many tensors and operators have been read again, for further calls of a subgraph.
     work: usize,
 }
 
@@ -124,7 +124,7 @@ impl<'f> Reader<'f> {
         number: usize,
         read: impl FnOnce(&mut Scope) -> Result<Vec<Value>>,
     ) -> Result<Vec<Value>> {
-        use litesmith_tensor::limits::{NESTING, OPERATORS};
+        use litesmith_tensor::limits::{COPIED, NESTING};
         let subgraph = &self.file.subgraphs[number];
         if self.open.contains(&number) {
             return Err(Error::Invalid(format!("subgraph {number} runs itself")));
@@ -134,9 +134,11 @@ impl<'f> Reader<'f> {
                 "nesting deeper than {NESTING} subgraphs"
             )));
         }
-        self.work += 1 + subgraph.tensors.len() + subgraph.operators.len();
-        if self.work > OPERATORS {
-            let what = format!("a model with more than {OPERATORS} tensors and operators");
+        if self.visited[number] {
+            self.work += 1 + subgraph.tensors.len() + subgraph.operators.len();
+        }
+        if self.work > COPIED {
+            let what = format!("a model that repeats more than {COPIED} tensors and operators");
             return Err(Error::Unsupported(what));
         }
         self.visited[number] = true;
