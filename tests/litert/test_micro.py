@@ -10,7 +10,7 @@ from itertools import takewhile
 import board
 import numpy as np
 import pytest
-from conftest import ROOT
+from conftest import PROGRAM
 from kernel_cases import LITERT, MICRO
 from network import Network, tangle
 
@@ -118,8 +118,8 @@ def test_a_streaming_model_matches_over_a_thousand_calls(litesmith, tmp_path):
     calls = [[board.noise(first_input(summary), net.random)] for _ in range(1000)]
     found = np.array([outputs[0] for outputs in board.answers(path, calls, arena["bytes"])])
     assert len(np.unique(found)) > 100
-    command, frames = ["cargo", "run", "--quiet", "--example=stream", path], np.array(calls)
-    done = subprocess.run(command, cwd=ROOT, input=frames.tobytes(), capture_output=True)
+    command, frames = [PROGRAM.parent / "examples/stream", path], np.array(calls)
+    done = subprocess.run(command, input=frames.tobytes(), capture_output=True)
     assert done.stdout == found.tobytes(), done.stderr
 
 

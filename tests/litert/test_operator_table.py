@@ -5,14 +5,13 @@ import subprocess
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
-from conftest import KERNELS, ROOT
+from conftest import KERNELS, PROGRAM
 
 
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kernels")
-    command = ["cargo", "run", "--quiet", "--package=litesmith-optimize", "--example=kernels"]
-    subprocess.run([*command, folder], cwd=ROOT, check=True)
+    subprocess.run([PROGRAM.parent / "examples/kernels", folder], check=True)
     return sorted(folder.glob("*.tflite"))
 
 
