@@ -286,3 +286,56 @@ fn properties_become_metadata() {
     );
     assert_eq!(metadata[1].0, "onnx.TFLITE_METADATA");
 }
+
+#[test]
+fn a_table_and_its_transpose_are_stored_once() {
+    let matrices = |last: f32| {
+        let nodes = vec![
+            node("Gather", &["table", "x"], "rows"),
+            node("MatMul", &["rows", "head"], "y"),
+        ];
+        let mut source = model(vec![value("x", &[])], nodes);
+        let graph = source.graph.as_mut().unwrap();
+        graph.inputs[0]
+            .ty
+            .as_mut()
+            .unwrap()
+            .tensor
+            .as_mut()
+            .unwrap()
+            .data_type = 6;
+        let matrix = |name: &str, dims: [i64; 2], floats| proto::Tensor {
+            name: name.into(),
+            dims: dims.into(),
+            data_type: 1,
+            floats,
+            ..Default::default()
+        };
+        let head = (0..64)
+            .step_by(2)
+            .chain((1..63).step_by(2))
+            .map(|x| x as f32)
+            .chain([last]);
+        graph.initializers = vec![
+            matrix("table", [32, 2], (0..64).map(|x| x as f32).collect()),
+            matrix("head", [2, 32], head.collect()),
+        ];
+        let lowered = whole(&source).unwrap();
+        assert_eq!(
+            run(&lowered, Tensor::scalar(1_i32)).unwrap()[31],
+            2.0 * 62.0 + 3.0 * f64::from(last)
+        );
+        let graph = &lowered.entries[0].graph;
+        let operands = graph
+            .walk(graph.body())
+            .into_iter()
+            .flat_map(|node| graph.operands(node));
+        let large = operands.filter(|&&value| {
+            graph
+                .constant(value)
+                .is_some_and(|constant| constant.len() == 64)
+        });
+        rustc_hash::FxHashSet::from_iter(large).len()
+    };
+    assert_eq!([matrices(63.0), matrices(5.0)], [1, 2]);
+}

@@ -34,6 +34,17 @@ pub(crate) const RULES: &[Rule] = &[
         }],
     },
     Rule {
+        name: "norm-by-flat-moments",
+        rewrite: norm_by_flat_moments,
+        #[cfg(test)]
+        matches: &[|e| examples::by_flat_moments(e, [[0, 2], [0, 2]], &[1, 4, 1])],
+        #[cfg(test)]
+        leaves: &[
+            |e| examples::by_flat_moments(e, [[0, 2], [0, 1]], &[1, 4, 1]),
+            |e| examples::by_flat_moments(e, [[0, 2], [0, 2]], &[1, 1, 4]),
+        ],
+    },
+    Rule {
         name: "layer-norm",
         rewrite: layer_norm,
         #[cfg(test)]
@@ -88,6 +99,52 @@ fn center_before_scaling(g: Matcher, node: Node) -> Option<Patch> {
         let scaled = b.mul(b.sub(x, mean)?, scale)?;
         offset.map_or(Ok(scaled), |offset| b.add(scaled, offset))
     })
+}
+
+/// `x * s + (0 - s * mean)` with `s = rsqrt(variance + epsilon)`, on moments that have dropped their
+/// axes and are reshaped for each use. litert-torch writes a layer norm so, as a batch norm.
+fn norm_by_flat_moments(g: Matcher, node: Node) -> Option<Patch> {
+    let (x, norm) = either(g.bare::<Add, 2>(node)?, |scaled, shift| {
+        either(g.sole_of::<Mul, 2>(scaled)?, |x, scale| {
+            let averaged = |value| {
+                g.reduce(g.source(value)?)
+                    .filter(|reduce| matches!(reduce.op, Reduction::Mean(_)))
+            };
+            let inverse = g.reshape(g.source(scale)?)?.source;
+            let [sum] = g.of::<Rsqrt, 1>(inverse)?;
+            let (squares, epsilon) = either(g.of::<Add, 2>(sum)?, |variance, epsilon| {
+                Some((averaged(variance)?, g.number(epsilon, variance)? as f32))
+            })?;
+            let mut kept = g.shape(x).to_vec();
+            for &axis in &squares.axes {
+                *kept.get_mut(axis)? = 1.into();
+            }
+            let flat = |value| {
+                g.reshape(g.source(value)?)
+                    .filter(|view| *view.to == *kept)
+                    .map(|view| view.source)
+            };
+            let mean = either(
+                g.of::<SquaredDifference, 2>(squares.input)?,
+                |same, mean| flat(mean).filter(|_| same == x),
+            )?;
+            require!(
+                averaged(mean)
+                    .is_some_and(|reduce| reduce.input == x && reduce.axes == squares.axes)
+            );
+            let [zero, product] = g.of::<Sub, 2>(flat(shift)?)?;
+            let factors = g.of::<Mul, 2>(product)?;
+            require!(
+                g.number(zero, product)? == 0.0
+                    && [[inverse, mean], [mean, inverse]].contains(&factors)
+            );
+            require!(flat(scale).is_some() && g.same_shape(inverse, mean));
+            let long = squares.axes.iter().filter(|&&axis| g.shape(x)[axis] != 1);
+            let axes: Vec<_> = long.map(|&axis| axis as i32).collect();
+            (!axes.is_empty()).then_some((x, LayerNorm { axes, epsilon }))
+        })
+    })?;
+    Patch::new(move |b| b.op(norm, [x]))
 }
 
 /// `x - mean(x)` along some axes.
@@ -185,6 +242,20 @@ mod examples {
     use litesmith_ir::{Result, Value};
 
     use crate::rule::example::Example;
+
+    /// Takes the mean along some axes and the variance along others, and gives both `shape`.
+    pub fn by_flat_moments(e: &Example, axes: [[usize; 2]; 2], shape: &[i64]) -> Result<Value> {
+        let x = e.input(&[1, 4, 4]);
+        let mean = e.mean(x, &axes[0], false)?;
+        let variance = e.mean(
+            e.squared_difference(x, e.view(mean, shape)?)?,
+            &axes[1],
+            false,
+        )?;
+        let inverse = e.rsqrt(e.add(variance, 0.01)?)?;
+        let shift = e.sub(0.0, e.mul(inverse, mean)?)?;
+        e.add(e.mul(x, e.view(inverse, shape)?)?, e.view(shift, shape)?)
+    }
 
     /// Takes the mean along one axis, and the variance along another.
     pub fn normalized(

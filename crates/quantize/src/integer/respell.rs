@@ -2,9 +2,10 @@
 
 use litesmith_engine::fold;
 use litesmith_ir::ops::{
-    Activation, Add, AddN, AveragePool2d, DepthToSpace, Mean, Mul, Neg, Padding, Square,
+    Activation, Add, AddN, AveragePool2d, DepthToSpace, MaxPool2d, Mean, Mul, Neg, PadV2, Padding,
+    Square,
 };
-use litesmith_ir::{Builder, Dim, Graph, Node, Op, Value};
+use litesmith_ir::{Builder, Dim, Graph, Node, Op, Use, Value};
 use litesmith_optimize::target::{Element, Target};
 use litesmith_tensor::{DType, Tensor};
 
@@ -23,6 +24,8 @@ pub(crate) fn respell(graph: &mut Graph, plan: &mut Plan, target: &Target) -> Re
         };
         if dtype == DType::I16 && graph.op(node).is::<DepthToSpace>() {
             shuffle_pixels(graph, plan, node)?;
+        } else if graph.op(node).is::<PadV2>() {
+            bound_border(graph, plan, node);
         } else if let Some((op, operands)) = spelling(graph, plan, node)
             && target.takes(&op, Element::quantized(dtype), None)
         {
@@ -31,6 +34,30 @@ pub(crate) fn respell(graph: &mut Graph, plan: &mut Plan, target: &Target) -> Re
         }
     }
     Ok(())
+}
+
+/// The infinite border of a max pool need only be as low as the image. Left in float, it would
+/// reach a QUANTIZE, whose own kernel overflows and gives the highest level.
+fn bound_border(graph: &mut Graph, plan: &mut Plan, node: Node) {
+    let (&[input, _, filler], result) = (graph.operands(node), graph.results(node)[0]) else {
+        return;
+    };
+    let is_pooled = graph
+        .uses(result)
+        .iter()
+        .all(|at| graph.op(at.node).is::<MaxPool2d>());
+    let is_ignored = is_pooled && graph.uniform(filler) == Some(f64::NEG_INFINITY);
+    if let Some(range) = plan.range(graph, input).filter(|_| is_ignored) {
+        let lowest = graph.add_constant(Tensor::scalar(range.min).into());
+        graph.set_operand(Use { node, position: 2 }, lowest);
+        plan.spreads.remove(&result);
+        plan.spreads.extend(
+            plan.spreads
+                .get(&input)
+                .cloned()
+                .map(|spread| (result, spread)),
+        );
+    }
 }
 
 /// DEPTH_TO_SPACE, which enlarges images for transposed convolutions, has no kernel for int16.

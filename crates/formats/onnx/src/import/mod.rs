@@ -9,12 +9,12 @@ mod scope;
 use litesmith_lower::source::{Attribute, Function, FunctionId, Node, Operand};
 use litesmith_tensor::limits;
 use prost::Message;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::scope::Scope;
 use crate::error::{Error, Result};
 use crate::external::Files;
-use crate::interface::Interface;
+use crate::interface::{Interface, fed};
 use crate::lower::{self, NEWEST_OPSET, reader};
 use crate::proto;
 use crate::tensor::computed_as;
@@ -80,6 +80,12 @@ impl<'a> Importer<'a> {
                 ));
             }
             scope.cut(&input.name, operand);
+        }
+        // An input that the interface leaves out feeds only nodes that are never lowered.
+        let kept: FxHashSet<_> = interface.inputs.iter().map(|input| &input.name).collect();
+        for input in fed(self.model.main()?).filter(|input| !kept.contains(&input.name)) {
+            let absent = scope.find("");
+            scope.cut(&input.name, absent);
         }
         self.graph(&mut scope, self.model.main()?, setting)?;
         for (name, dtype) in &interface.outputs {

@@ -1,5 +1,8 @@
 //! Matrix products and determinants.
 
+use litesmith_ir::Graph;
+use litesmith_tensor::Constant;
+
 use super::prelude::*;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
@@ -15,6 +18,37 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("com.microsoft.FusedMatMul", fused_product),
 ];
 
+/// The table of embeddings that these weights are the transpose of. Exporters store such a tied
+/// matrix twice, and it may be a third of a language model.
+fn tied_table(graph: &Graph, weights: Value) -> Option<Value> {
+    /// No other layer is so much wider than it is deep.
+    const WIDENING: usize = 16;
+    let matrix = graph.constant(weights)?;
+    let &[depth @ 1.., words] = matrix.shape() else {
+        return None;
+    };
+    if words < WIDENING * depth {
+        return None;
+    }
+    let is_transpose = |table: &Constant| {
+        let (rows, columns) = (table.tensor(), matrix.tensor());
+        let (rows, columns) = (rows.values::<f32>().ok()?, columns.values::<f32>().ok()?);
+        let is_column =
+            |(word, row): (usize, &[f32])| row.iter().eq(columns[word..].iter().step_by(words));
+        Some(rows.chunks(depth).enumerate().all(is_column))
+    };
+    let lookups = graph
+        .walk(graph.body())
+        .into_iter()
+        .filter(|&node| graph.op(node).is::<ops::Gather>());
+    lookups.map(|node| graph.operands(node)[0]).find(|&table| {
+        let table = graph
+            .constant(table)
+            .filter(|table| table.shape() == [words, depth]);
+        table.and_then(is_transpose) == Some(true)
+    })
+}
+
 /// NumPy's product, in which a vector is a row on the left and a column on the right.
 pub(super) fn product(cx: &Context, left: Value, right: Value) -> Result<Value> {
     let (is_row, is_column) = (cx.rank(left) == 1, cx.rank(right) == 1);
@@ -28,7 +62,12 @@ pub(super) fn product(cx: &Context, left: Value, right: Value) -> Result<Value> 
     } else {
         right
     };
-    let matrices = cx.matmul(left, right)?;
+    let table = tied_table(&cx.graph(), right);
+    let op = ops::BatchMatMul {
+        adj_y: table.is_some(),
+        ..Default::default()
+    };
+    let matrices = cx.op(op, [left, table.unwrap_or(right)])?;
     let last = cx.rank(matrices) - 1;
     let added = [is_row.then_some(last - 1), is_column.then_some(last)];
     cx.squeeze(matrices, &Vec::from_iter(added.into_iter().flatten()))

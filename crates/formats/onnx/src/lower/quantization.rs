@@ -4,8 +4,9 @@
 //! themselves remain only where the model looks at them.
 
 use litesmith_compose::along_axis;
-use litesmith_ir::Graph;
+
 use litesmith_ir::ops::{Levels, Operator, Snap, Snapping};
+use litesmith_ir::{Graph, Op};
 
 use super::packed::{dequantized_constant, unpacked};
 use super::prelude::*;
@@ -137,8 +138,23 @@ impl Scaling {
             Some(constant) => constant,
             None => {
                 let [scale, zero] = self.beside(cx, integers)?;
-                if let Some(rounded) = rounded_before(&cx.graph(), integers, [scale, zero]) {
-                    return Ok(rounded);
+                let moves =
+                    moves_before(&cx.graph(), integers, cx.rank(scale) + cx.rank(zero) == 0);
+                let first = moves.last().map_or(integers, |(_, operands)| operands[0]);
+                let rounded = rounded_before(&cx.graph(), first, [scale, zero]);
+                if let Some(rounded) = rounded {
+                    let again = |x, (op, mut operands): (Op, Vec<Value>)| {
+                        operands[0] = x;
+                        if op.is::<ops::Cast>() {
+                            Ok(x)
+                        } else {
+                            cx.op(op, operands)
+                        }
+                    };
+                    return cx.reshape(
+                        moves.into_iter().rev().try_fold(rounded, again)?,
+                        &cx.shape(integers),
+                    );
                 }
                 cx.mul(
                     cx.sub(cx.cast(unpacked(cx, integers)?, DType::F32)?, zero)?,
@@ -160,6 +176,38 @@ fn ends(dtype: DType) -> [f64; 2] {
     } else {
         [0.0, count - 1.0]
     }
+}
+
+/// The operators that have only picked or moved these integers, the last first. They can do the same
+/// to the floats, if those `share_scale`.
+fn moves_before(graph: &Graph, integers: Value, share_scale: bool) -> Vec<(Op, Vec<Value>)> {
+    const MOST: usize = 32;
+    let only_moves = |value: Value| {
+        let node = graph.producer(value)?;
+        let (op, operands) = (graph.op(node), graph.operands(node));
+        let moves = match op {
+            // A pool of integers works between two casts, and the first of all casts follows a sum.
+            _ if op.is::<ops::Cast>() => {
+                let is_exact = [value, operands[0]]
+                    .iter()
+                    .all(|&side| [DType::F32, graph.dtype(integers)].contains(&graph.dtype(side)));
+                is_exact
+                    && graph
+                        .producer(operands[0])
+                        .is_some_and(|source| !graph.op(source).is::<ops::Add>())
+            }
+            _ if op.is::<ops::PadV2>() => graph.uniform(operands[2]) == Some(f64::NEG_INFINITY),
+            Op::Layout(_) => !op.is::<ops::Concatenation>() && !op.is::<ops::Pack>(),
+            _ => {
+                op.is::<ops::MaxPool2d>() || op.is::<ops::StridedSlice>() || op.is::<ops::Gather>()
+            }
+        };
+        (moves && share_scale).then(|| (op.clone(), operands.to_vec()))
+    };
+    let earlier = |(_, operands): &(Op, Vec<Value>)| only_moves(operands[0]);
+    std::iter::successors(only_moves(integers), earlier)
+        .take(MOST)
+        .collect()
 }
 
 /// The rounded floats of which [`Scaling::quantize`] made these integers, with the same scaling.
