@@ -24,10 +24,10 @@ fn tied_table(graph: &Graph, weights: Value) -> Option<Value> {
     /// No other layer is so much wider than it is deep.
     const WIDENING: usize = 16;
     let matrix = graph.constant(weights)?;
-    let &[depth @ 1.., words] = matrix.shape() else {
+    let &[depth, words] = matrix.shape() else {
         return None;
     };
-    if words < WIDENING * depth {
+    if depth == 0 || words < WIDENING * depth {
         return None;
     }
     let is_transpose = |table: &Constant| {
