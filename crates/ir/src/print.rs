@@ -1,7 +1,7 @@
 //! Prints models and graphs in MLIR's generic syntax.
 //!
-//! `{}` leaves out the elements of large constants, and `{:#}` leaves out nothing. Values and
-//! symbols are numbered in the order in which they appear.
+//! `{}` leaves out the elements of large constants, and `{:#}` leaves out nothing. Values are
+//! numbered in the order in which they appear.
 
 mod literal;
 pub mod names;
@@ -97,7 +97,7 @@ impl<'a, 'f> Printer<'a, 'f> {
             out,
             depth,
             names: FxHashMap::default(),
-            symbols: Symbols::default(),
+            symbols: Symbols::of(graph),
             parameters: 0,
             definitions: 0,
         }
@@ -244,7 +244,7 @@ impl<'a, 'f> Printer<'a, 'f> {
         writeln!(self.out, "{end}{attributes} : {ty}{place}")
     }
 
-    fn attributes(&mut self, node: Node) -> Vec<String> {
+    fn attributes(&self, node: Node) -> Vec<String> {
         let (graph, op) = (self.graph, self.graph.op(node));
         let (spec, mut printed) = (op.spec(), Vec::new());
         let values = op
@@ -291,7 +291,7 @@ impl<'a, 'f> Printer<'a, 'f> {
 
     /// What each `?` in the types of these values stands for, and the shape that a file declares
     /// for each `*`.
-    fn sizes(&mut self, prefix: &str, values: &[Value]) -> Vec<String> {
+    fn sizes(&self, prefix: &str, values: &[Value]) -> Vec<String> {
         let types = values.iter().map(|&value| self.graph.ty(value));
         let (ranked, unranked): (Vec<_>, Vec<_>) = types.partition(|ty| ty.ranked);
         let dynamic = ranked

@@ -12,6 +12,7 @@ use crate::source::Source;
 
 const CUT: &str = "cut that part off with --input or --output, and do its work in the application";
 const DEFINE: &str = "cut that part off with --input or --output, or define it with --ops";
+const DEFINE_OR_KEEP: &str = "cut that part off with --input or --output, define it with --ops, or leave it to the runtime with --allow-flex or --allow-custom";
 const KEEP: &str = "cut that part off with --input or --output, or leave it to the runtime with --allow-flex or --allow-custom";
 
 /// An error from text whose first line is the message, and whose other lines are details.
@@ -74,7 +75,7 @@ pub(crate) fn keras(error: litesmith_keras::Error, source: &Source) -> Error {
             };
             let places = problems.to_string();
             let places = places.split_once('\n').unwrap_or_default().1;
-            from_lines(ErrorKind::Unsupported, format!("{heading}\n{places}")).with_help(export)
+            from_lines(ErrorKind::Unsupported, format!("{heading}\n{places}")).with_help(format!("define it with --ops, or {export}"))
         }
         Lower(error @ litesmith_lower::Error::Nodes(_)) => lowering(error).with_help(format!("cut that part off with --input or --output, or {export}")),
         Lower(error) => lowering(error),
@@ -134,7 +135,7 @@ fn unreadable(kind: ErrorKind, path: &Path, cause: impl Display) -> Error {
 }
 
 fn lowering(error: litesmith_lower::Error) -> Error {
-    lowering_with(error, &format!("{KEEP}, or define it with --ops"))
+    lowering_with(error, DEFINE_OR_KEEP)
 }
 
 /// `remedy` is for operators that have no lowering at all.

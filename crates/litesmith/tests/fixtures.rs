@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs, panic};
 
-use litesmith::{Array, Arrays, Options, Port, Runner};
+use litesmith::{Array, Arrays, Module, Options, Port, Runner};
 use litesmith_tensor::{DType, Tensor};
 use serde::Deserialize;
 
@@ -65,6 +65,7 @@ impl Case {
             return Ok(());
         }
         let converted = converted?;
+        self.check_round_trip(family, &converted.bytes)?;
         if self.kept.is_empty() {
             self.check_calls(family, Runner::from_bytes(converted.bytes)?)?;
         }
@@ -76,6 +77,18 @@ impl Case {
             let fits = found.get(name).copied().unwrap_or(0) == count;
             require!(fits, "expected {count} {name} among {found:?}");
         }
+        Ok(())
+    }
+
+    /// The model's MLIR converts to the same bytes. Only a source's own nodes can become Flex operators.
+    fn check_round_trip(&self, family: &Path, expected: &[u8]) -> Outcome {
+        if self.allow_flex {
+            return Ok(());
+        }
+        let text = tempfile::NamedTempFile::new()?;
+        Module::read(family.join(&self.model), &self.options())?.write(text.path())?;
+        let again = litesmith::convert_to_bytes(text.path(), &Options::new().no_verify(true))?;
+        require!(again.bytes == expected, "its MLIR converts to other bytes");
         Ok(())
     }
 

@@ -11,16 +11,16 @@ pub(crate) static DEFINED: Lowering = Lowering::general("", |cx| {
     let (node, mut attributes) = (cx.node(), Vec::new());
     for (name, value) in &node.attributes {
         let _ = cx.optional::<Attribute>(name);
-        // Element types follow from the operands.
-        let is_type = |value: &Attribute| {
+        // Element types follow from the operands, which some formats list among their attributes too.
+        let is_of_operands = |value: &Attribute| {
             matches!(
                 value,
-                Attribute::Type(_) | Attribute::Declared(_) | Attribute::Null
+                Attribute::Type(_) | Attribute::Declared(_) | Attribute::Input(_) | Attribute::Null
             )
         };
         let is_implied = match value {
-            Attribute::List(list) => list.first().is_some_and(is_type),
-            value => is_type(value),
+            Attribute::List(list) => list.first().is_some_and(is_of_operands),
+            value => is_of_operands(value),
         };
         if !is_implied {
             attributes.push((name.clone(), value.to_tensor()));

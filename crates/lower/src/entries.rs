@@ -116,6 +116,8 @@ fn lower_entry(driver: &Driver, group: &[&Entry]) -> Result<litesmith_ir::Entry,
         }
     }
     builder.finish(&outputs);
+    // What comes next then depends only on what a printed graph shows.
+    graph.forget_unused_constants();
     Ok(litesmith_ir::Entry {
         name: entry.name.clone(),
         aliases: group[1..].iter().map(|other| other.name.clone()).collect(),

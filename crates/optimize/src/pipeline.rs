@@ -9,6 +9,7 @@ use crate::rules::{
     activations, arithmetic, attention, broken, convolution, delegation, dense, fusion, hoisting,
     moved_scales, normalization,
 };
+use crate::rules::{formulas, needless, selections};
 use crate::rules::{
     pooling, rearrangements, recurrent, reshapes, resizing, scales, scores, siblings, sinking,
     sizes, slices,
@@ -90,6 +91,9 @@ const OPTIMIZING: &[Pass] = &[
             convolution::RULES,
             resizing::RULES,
             activations::RULES,
+            selections::RULES,
+            formulas::RULES,
+            needless::RULES,
             normalization::RULES,
             attention::GROUPS,
             scores::RULES,
@@ -127,7 +131,7 @@ const OPTIMIZING: &[Pass] = &[
         ],
     ),
     legalize("expand", &[legalize::COMPOSITES]),
-    optimize("fuse", &[fusion::RULES]),
+    optimize("fuse", &[fusion::RULES, needless::RESHAPES]),
     for_speed(&MERGE),
     optimize("delegate", &[delegation::RULES]),
     LEGALIZE,

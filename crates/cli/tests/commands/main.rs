@@ -2,12 +2,14 @@
 
 mod calibrating;
 mod converting;
+mod defining;
 mod dumping;
 mod embedding;
 mod inspecting;
 mod keras;
 mod manual;
 mod migrating;
+mod mlir;
 mod packing;
 mod recognizing;
 mod running;

@@ -115,9 +115,16 @@ impl Library {
     }
 
     fn matching(&self, domain: &str, operator: &str) -> impl Iterator<Item = &Definition> {
+        // Some formats give the operator's name with its domain in front, and some apart from it.
         let matches = move |name: &String| {
-            let front = name.strip_suffix(operator);
-            front.is_some_and(|front| front.is_empty() || front.strip_suffix('.') == Some(domain))
+            let is_bare = operator
+                .strip_suffix(name)
+                .is_some_and(|front| front.is_empty() || front.ends_with('.'));
+            is_bare
+                || name
+                    .strip_suffix(operator)
+                    .and_then(|front| front.strip_suffix('.'))
+                    == Some(domain)
         };
         self.definitions
             .iter()

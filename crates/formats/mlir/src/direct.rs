@@ -15,7 +15,7 @@ use litesmith_syntax::{self as syntax, Attribute, Module, Operation, Region, Val
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::sizes::Sizes;
-use crate::interface::{INITIALIZER, Interface, is_printed, strings};
+use crate::interface::{INITIALIZER, Interface, is_printed, strings, tensors};
 use crate::{Result, operators};
 
 /// The printer's notes on an operator, which are read apart from its own attributes.
@@ -101,7 +101,12 @@ fn graph(
 ) -> syntax::Result<Graph> {
     let (mut graph, body) = (Graph::default(), function.body()?);
     let at = |fault| function.error(fault);
-    let builder = Builder::new(&mut graph, folder);
+    // The reader of .tflite files follows no sizes through slices, so neither does this for one.
+    let is_from_file = function.attribute("litesmith.tensor_names").is_some();
+    let builder = Builder::new(
+        &mut graph,
+        if is_from_file { |_, _, _| None } else { folder },
+    );
     let mut scope = Scope {
         module,
         builder: &builder,
@@ -111,16 +116,28 @@ fn graph(
         is_printed: is_printed(function)
             || inputs.is_empty() && function.attribute(INITIALIZER).is_some(),
     };
-    if inputs.len() != body.parameters.len() {
+    let taken = tensors(module, &body.parameters);
+    if inputs.len() != taken.len() {
         return Err(function.error("an initializer takes no inputs"));
     }
-    let stated = scope.declared(&body.parameters).map_err(at)?;
+    let stated = scope.declared(&taken).map_err(at)?;
     let types = scope
         .sizes
         .of_inputs(&builder, function, &stated, inputs)
         .map_err(at)?;
     let parameters: Vec<_> = types.into_iter().map(|ty| builder.input(ty)).collect();
-    let outputs = scope.region(function, body, &parameters)?;
+    let mut given = parameters.iter().copied();
+    let argument = |&id: &ValueId| {
+        (!module.ty(id).is("none"))
+            .then(|| given.next())
+            .flatten()
+            .unwrap_or(Value::ABSENT)
+    };
+    let outputs = scope.region(
+        function,
+        body,
+        &Vec::from_iter(body.parameters.iter().map(argument)),
+    )?;
     scope.sizes.offer_defaults(&builder, function).map_err(at)?;
     builder.finish(&outputs);
 

@@ -176,7 +176,7 @@ impl<'m> Interface<'m> {
             function,
             name: key(function).into(),
             aliases: strings(function, "litesmith.aliases")?,
-            inputs: ports("inputs", &body.parameters, "arg")?,
+            inputs: ports("inputs", &tensors(module, &body.parameters), "arg")?,
             outputs: ports("outputs", &body.split(function)?.0.operands, "output_")?,
         })
     }
@@ -194,6 +194,15 @@ impl<'m> Interface<'m> {
             outputs,
         }
     }
+}
+
+/// The parameters that are inputs. One of type `none` stands for an operand that is left out.
+pub(crate) fn tensors(module: &Module, parameters: &[ValueId]) -> Vec<ValueId> {
+    parameters
+        .iter()
+        .copied()
+        .filter(|&value| !module.ty(value).is("none"))
+        .collect()
 }
 
 fn callable(module: &Module) -> impl Iterator<Item = &Operation> {

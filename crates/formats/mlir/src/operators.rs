@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 /// Attributes that repeat what the types say, or that steer only the tools which wrote them.
 pub(crate) const HARMLESS: &[&str] = &[
+    "device",
     "idx_out_type",
     "is_stateless",
     "out_type",

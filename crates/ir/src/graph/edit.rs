@@ -76,6 +76,12 @@ impl Graph {
         value
     }
 
+    /// Lets go of the constants that nothing uses, so that an equal one starts anew, without a name.
+    pub fn forget_unused_constants(&mut self) {
+        self.constants
+            .retain(|_, value| !self.values[value.index()].uses.is_empty());
+    }
+
     /// A value of its own for a constant, which may be quantized.
     pub fn add_quantized(&mut self, constant: Constant, how: Option<Arc<Quantization>>) -> Value {
         let ty = Type {

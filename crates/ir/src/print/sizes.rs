@@ -1,16 +1,40 @@
 //! Dynamic dimensions as formulas, which MLIR's types have no place for.
 
-use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::joined;
 use crate::{Atom, Dim, Graph, Symbol};
 
-/// Numbers symbols in the order in which they are printed.
-#[derive(Default)]
-pub(super) struct Symbols(FxHashMap<Symbol, usize>);
+/// Numbers a graph's symbols from 0 in the order in which they were made, which orders their terms.
+pub(super) struct Symbols(BTreeMap<Symbol, usize>);
 
 impl Symbols {
-    pub(super) fn expression(&mut self, dim: &Dim) -> String {
+    pub(super) fn of(graph: &Graph) -> Self {
+        let nodes = graph.walk(graph.body());
+        let regions = nodes
+            .iter()
+            .flat_map(|&node| graph.regions(node))
+            .copied()
+            .chain([graph.body()]);
+        let parameters = regions.flat_map(|region| graph.parameters(region));
+        let values = parameters.chain(nodes.iter().flat_map(|&node| graph.results(node)));
+        let (mut pending, mut found) = (
+            Vec::from_iter(values.flat_map(|&value| graph.shape(value).iter())),
+            BTreeSet::new(),
+        );
+        while let Some(dim) = pending.pop() {
+            for atom in dim.terms().iter().flat_map(|(atoms, _)| atoms) {
+                match atom {
+                    Atom::Symbol(symbol) => _ = found.insert(*symbol),
+                    Atom::Floor(a, b) | Atom::Min(a, b) | Atom::Max(a, b) => pending.extend([a, b]),
+                    Atom::Broadcast(dims) => pending.extend(dims),
+                }
+            }
+        }
+        Self(found.into_iter().zip(0..).collect())
+    }
+
+    pub(super) fn expression(&self, dim: &Dim) -> String {
         let mut terms = Vec::new();
         for (atoms, coefficient) in dim.terms() {
             let factors: Vec<_> = atoms.iter().map(|atom| self.atom(atom)).collect();
@@ -26,14 +50,13 @@ impl Symbols {
         terms.join(" + ").replace("+ -", "- ")
     }
 
-    /// The sizes that the symbols so far have until a caller resizes them, if the source gave any.
+    /// The sizes that the symbols have until a caller resizes them, if the source gave any.
     pub(super) fn default_sizes(&self, graph: &Graph) -> Option<String> {
         let known = self
             .0
             .iter()
             .filter_map(|(&symbol, number)| Some((number, graph.default_size(symbol)?)));
-        let mut known: Vec<_> = known.collect();
-        known.sort_unstable();
+        let known: Vec<_> = known.collect();
         let sizes = joined(
             known
                 .iter()
@@ -42,12 +65,9 @@ impl Symbols {
         (!known.is_empty()).then(|| format!("litesmith.default_sizes = {{{sizes}}}"))
     }
 
-    fn atom(&mut self, atom: &Atom) -> String {
+    fn atom(&self, atom: &Atom) -> String {
         let (function, arguments) = match atom {
-            Atom::Symbol(symbol) => {
-                let next = self.0.len();
-                return format!("s{}", self.0.entry(*symbol).or_insert(next));
-            }
+            Atom::Symbol(symbol) => return format!("s{}", self.0[symbol]),
             Atom::Floor(a, b) => ("floordiv", vec![a, b]),
             Atom::Min(a, b) => ("min", vec![a, b]),
             Atom::Max(a, b) => ("max", vec![a, b]),

@@ -14,6 +14,8 @@ pub(crate) struct Layer {
     pub op: Op,
     pub input: Value,
     pub weights: Constant,
+    /// The weights, if they are computed. `weights` then has only their shape.
+    computed: Option<Value>,
     /// One number for each output channel, or none.
     pub bias: Option<Constant>,
     /// The axis of the weights that runs along the output channels.
@@ -28,7 +30,17 @@ pub(crate) struct Layer {
 impl Matcher<'_> {
     /// An operator as a [`Layer`].
     pub fn layer(self, node: Node) -> Option<Layer> {
+        self.any_layer(node)
+            .filter(|layer| layer.computed.is_none())
+    }
+
+    /// The same with any weights, for a rule that leaves those alone.
+    pub fn any_layer(self, node: Node) -> Option<Layer> {
         let (op, operands) = (self.op(node), self.operands(node));
+        let computed = operands
+            .get(1)
+            .copied()
+            .filter(|&weights| self.constant(weights).is_none());
         let (output_axis, transposed) = match op {
             Op::Convolution(Convolution::Conv2d(_)) => (0, false),
             Op::Convolution(Convolution::DepthwiseConv2d(_)) => (3, false),
@@ -36,16 +48,20 @@ impl Matcher<'_> {
             Op::Convolution(Convolution::TransposeConv(_)) => (0, true),
             Op::Convolution(Convolution::Conv3dTranspose(_)) => (3, true),
             Op::Matrix(Matrix::FullyConnected(dense))
-                if dense.keep_num_dims && dense.weights_format == WeightsFormat::Default =>
+                if (dense.keep_num_dims || computed.is_some())
+                    && dense.weights_format == WeightsFormat::Default =>
             {
                 (0, false)
             }
             _ => return None,
         };
-        let (input, weights) = (
-            operands[if transposed { 2 } else { 0 }],
-            self.floats(operands[1])?,
-        );
+        let input = operands[if transposed { 2 } else { 0 }];
+        let weights = match computed {
+            Some(weights) => {
+                Constant::splat(&Tensor::scalar(0.0_f32), self.shape(weights).fixed()?).ok()?
+            }
+            None => self.floats(operands[1])?.clone(),
+        };
         let bias = match operands.last()?.present() {
             Some(bias) => Some(self.floats(bias)?.clone()),
             None => None,
@@ -56,7 +72,8 @@ impl Matcher<'_> {
         Some(Layer {
             op: op.clone(),
             input,
-            weights: weights.clone(),
+            weights,
+            computed,
             bias,
             output_axis,
             output_shape: transposed.then(|| operands[0]),
@@ -180,7 +197,9 @@ impl Layer {
 
     /// Adds the layer, on another input.
     pub fn build_on(&self, b: &Builder, input: Value) -> Result<Value> {
-        let weights = b.constant(self.weights.clone());
+        let weights = self
+            .computed
+            .unwrap_or_else(|| b.constant(self.weights.clone()));
         let bias = self
             .bias
             .clone()

@@ -175,6 +175,16 @@ fn gated(
 /// `x * clamp(x + 3, 0, 6) / 6`, with the 6 divided anywhere.
 fn hard_swish(g: Matcher, node: Node) -> Option<Patch> {
     gated(g, node, |x, gate| {
+        // A file from another converter has the clamp fused into the sum.
+        if let Some(sum) = g.source(gate).filter(|&sum| {
+            g.get::<Add>(sum)
+                .is_some_and(|add| add.activation == Activation::Relu6)
+        }) {
+            let offset = either(g.operands(sum).try_into().ok()?, |own, offset| {
+                g.number(offset, x).filter(|_| own == x)
+            })?;
+            return (offset == 3.0).then(|| (HardSwish.into(), 6.0));
+        }
         let (line, [0.0, high]) = g.clamp(g.source(gate)?)? else {
             return None;
         };

@@ -320,7 +320,7 @@ fn decided_select(g: Matcher, node: Node) -> Option<Patch> {
 
 /// `select(!c, x, y)` is `select(c, y, x)`.
 fn negated_select(g: Matcher, node: Node) -> Option<Patch> {
-    let [negated, then, otherwise] = g.bare::<SelectV2, 3>(node)?;
-    let [condition] = g.of::<LogicalNot, 1>(negated)?;
-    Patch::new(move |b| b.select(condition, otherwise, then))
+    let [negated, then, otherwise] = g.bare::<SelectV2, 3>(node).or(g.bare::<Select, 3>(node))?;
+    let ([condition], op) = (g.of::<LogicalNot, 1>(negated)?, g.op(node).clone());
+    Patch::new(move |b| b.op(op, [condition, otherwise, then]))
 }

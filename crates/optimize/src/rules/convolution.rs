@@ -80,7 +80,7 @@ pub(crate) const RULES: &[Rule] = &[
 
 /// A border of zeros is the convolution's own, where that puts the same windows in the same places.
 fn padding_into_window(g: Matcher, node: Node) -> Option<Patch> {
-    let mut layer = g.layer(node)?;
+    let mut layer = g.any_layer(node)?;
     let [x, paddings] = g.of::<Pad, 2>(layer.input)?;
     let (mut windows, margins) = (layer.windows()?, g.margins(paddings)?);
     require!(

@@ -23,6 +23,14 @@ pub(crate) const RULES: &[Rule] = &[
         ],
     },
     Rule {
+        name: "gather-as-resize",
+        rewrite: gather_as_resize,
+        #[cfg(test)]
+        matches: &[|e| e.gather(e.input(&[2, 3, 2, 4]), e.ints(&[0, 0, 0, 1, 1, 1]), 2)],
+        #[cfg(test)]
+        leaves: &[|e| e.gather(e.input(&[2, 3, 2, 4]), e.ints(&[0, 1, 0, 1]), 2)],
+    },
+    Rule {
         name: "merge-resizes",
         rewrite: merge_resizes,
         #[cfg(test)]
@@ -65,6 +73,33 @@ fn repeat_as_resize(g: Matcher, node: Node) -> Option<Patch> {
     image[axis - 1] = &image[axis - 1] * times;
     let size = size_of(&image)?;
     Patch::new(move |b| view.redo(b, enlarge(b, b.squeeze(x, &[axis])?, size)?, &view.to))
+}
+
+/// So is gathering each row or column several times.
+fn gather_as_resize(g: Matcher, node: Node) -> Option<Patch> {
+    let (
+        &Gather {
+            axis: axis @ (1 | 2),
+            batch_dims: 0,
+        },
+        &[x, indices],
+    ) = (g.get(node)?, g.operands(node))
+    else {
+        return None;
+    };
+    require!(g.rank(x) == 4 && g.rank(indices) == 1 && g.dtype(x) == DType::F32);
+    let (from, to) = (
+        size_of(g.shape(x))?[axis as usize - 1],
+        size_of(g.shape(g.output(node)))?,
+    );
+    let times = to[axis as usize - 1] / from;
+    require!(
+        times > 1
+            && g.ints(indices)?
+                .into_iter()
+                .eq((0..from * times).map(|place| place / times))
+    );
+    Patch::new(move |b| enlarge(b, x, to))
 }
 
 /// Two enlargements by whole factors are one.

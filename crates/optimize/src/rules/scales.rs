@@ -160,8 +160,12 @@ pub(crate) const RULES: &[Rule] = &[
 /// `layer(x, w, bias) * s + t` is `layer(x, w * s, bias * s + t)`.
 fn scale_into_previous_layer(g: Matcher, node: Node) -> Option<Patch> {
     let affine = g.affine(node)?;
-    let mut layer = g.sole_linear_layer(affine.input)?;
-    require!(!(affine.scales() && layer.shares_weights));
+    let mut layer = match affine.scales() {
+        true => g
+            .sole_linear_layer(affine.input)
+            .filter(|layer| !layer.shares_weights)?,
+        false => g.any_layer(g.sole(affine.input).filter(|&source| g.is_bare(source))?)?,
+    };
     Patch::new(move |b| {
         let (scale, shift) = (
             affine.scale_of(layer.channels()),

@@ -86,6 +86,11 @@ pub(crate) fn table() -> Table {
     litesmith_tensorflow::table()
         .with_domain(domain(Family::Layer), FAMILIES, HARMLESS)
         .with_domain(domain(Family::Operation), operations::FAMILIES, &[])
+        .with_domain(
+            domain(Family::Custom),
+            &[],
+            &["dtype", "batch_shape", "input_shape"],
+        )
         .with_domain(INTERNAL_DOMAIN, &[models::INTERNAL], &[])
 }
 

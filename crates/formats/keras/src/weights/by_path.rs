@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::file::Archive;
 use crate::file::hdf5::Array;
 use crate::lower::toolkit::WRAPPERS;
-use crate::model::{LAYERS, Layer};
+use crate::model::{Family, LAYERS, Layer};
 
 /// What Keras saves beside a layer's weights, and inference never reads.
 const TRAINING_STATE: &[&str] = &[
@@ -83,6 +83,7 @@ impl Store<'_> {
                 self.read_vocabulary(inner, &counted)?;
                 place = match self.lacks_weights(inner) {
                     true => places.of_class(self, &list).pop(),
+                    false if inner.family == Family::Custom => Some(counted),
                     false => Some(NOWHERE.into()),
                 };
                 if inner.needs_weights() {
@@ -147,7 +148,20 @@ impl Store<'_> {
             )?;
         }
         let unexpected = self.below(&format!("{path}vars/")).count();
-        if slots.is_empty() && unexpected > 0 && layer.wiring.is_none() {
+        if slots.is_empty() && layer.family == Family::Custom && layer.wiring.is_none() {
+            // They are for the user's definition of the layer.
+            let slot = |number| Slot {
+                name: format!("weight_{number}"),
+                holder: "",
+                is_trained: true,
+            };
+            self.take(
+                layer,
+                &Vec::from_iter((0..unexpected).map(slot)),
+                &format!("{path}vars/"),
+                0,
+            )?;
+        } else if slots.is_empty() && unexpected > 0 && layer.wiring.is_none() {
             let reason = format!("the file has {unexpected} weights for a layer that takes none");
             layer
                 .weights

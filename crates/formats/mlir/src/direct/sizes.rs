@@ -16,9 +16,10 @@ const SAMPLE: i64 = 5040;
 
 #[derive(Default)]
 pub(super) struct Sizes {
-    symbols: FxHashMap<String, Dim>,
-    /// Whether the user has fixed a size, so that more may follow from the operands than is noted.
-    are_narrowed: bool,
+    /// By number. They are made in that order, so that terms keep theirs.
+    symbols: Vec<Dim>,
+    /// Those that the user has fixed. With any, more may follow from the operands than is noted.
+    fixed: FxHashMap<usize, usize>,
 }
 
 impl Sizes {
@@ -41,14 +42,13 @@ impl Sizes {
         for (symbol, size) in formulas(function, "")?
             .into_iter()
             .zip(given)
-            .filter_map(|(symbol, size)| Some((symbol, (*size)?)))
+            .filter_map(|(symbol, size)| Some((symbol_number(&symbol)?, (*size)?)))
         {
-            let earlier = self.symbols.insert(symbol, size.into());
+            let earlier = self.fixed.insert(symbol, size);
             ensure!(
-                earlier.is_none_or(|earlier| earlier == size as i64),
+                earlier.is_none_or(|earlier| earlier == size),
                 "two sizes that must be equal are given different values"
             );
-            self.are_narrowed = true;
         }
         let narrowed = |(ty, input): (&Declared, &Input)| {
             completed(
@@ -109,14 +109,14 @@ impl Sizes {
                 .filter_map(|(dim, size)| size.is_none().then_some(dim));
             for (dim, formula) in dynamic.zip(formulas.by_ref()) {
                 let noted = self
-                    .parse(b, &formula, dim)
+                    .parse(b, &formula)
                     .ok_or_else(|| fault!("{formula:?} is not a formula for a size"))?;
                 let sampled =
                     |dim: &Dim| dim.evaluate(&|symbol| b.graph().carrier(symbol).map(|_| SAMPLE));
                 let is_stale = sampled(dim)
                     .zip(sampled(&noted))
                     .is_some_and(|(inferred, noted)| inferred != noted);
-                if !(is_stale || self.are_narrowed && dim.fixed().is_some()) {
+                if !is_stale && (self.fixed.is_empty() || dim.fixed().is_none()) {
                     *dim = noted;
                 }
             }
@@ -135,29 +135,17 @@ impl Sizes {
                 .int()
                 .and_then(|size| i32::try_from(size).ok()?.try_into().ok());
             let size = size.ok_or_else(|| fault!("litesmith.default_sizes must hold sizes"))?;
-            if let Some(symbol) = self.symbols.get(name).and_then(Dim::symbol) {
+            if let Some(symbol) =
+                symbol_number(name).and_then(|number| self.symbols.get(number)?.symbol())
+            {
                 b.graph_mut().offer_default_size(symbol, size);
             }
         }
         Ok(())
     }
 
-    /// A symbol that stands alone where it first appears names the size `inferred` there.
-    fn parse(&mut self, b: &Builder, formula: &str, inferred: &Dim) -> Option<Dim> {
+    fn parse(&mut self, b: &Builder, formula: &str) -> Option<Dim> {
         let compact: String = formula.split_whitespace().collect();
-        if is_symbol(&compact) && !self.symbols.contains_key(&compact) {
-            let is_new = inferred
-                .symbol()
-                .is_some_and(|symbol| b.graph().carrier(symbol).is_none());
-            self.symbols.insert(
-                compact.clone(),
-                if is_new || self.are_narrowed {
-                    inferred.clone()
-                } else {
-                    b.fresh_dim()
-                },
-            );
-        }
         let mut rest = (compact.len() <= LONGEST).then_some(&*compact)?;
         self.sum(b, &mut rest)
             .filter(|dim| rest.is_empty() && dim.bounds().1 >= 0)
@@ -190,12 +178,13 @@ impl Sizes {
             rest.find(|letter: char| !letter.is_ascii_alphanumeric())
                 .unwrap_or(rest.len()),
         );
-        if is_symbol(word) {
+        if let Some(number) = symbol_number(word) {
+            self.symbols
+                .resize_with(self.symbols.len().max(number + 1), || b.fresh_dim());
             return Some(
-                self.symbols
-                    .entry(word.into())
-                    .or_insert_with(|| b.fresh_dim())
-                    .clone(),
+                self.fixed
+                    .get(&number)
+                    .map_or_else(|| self.symbols[number].clone(), |&size| size.into()),
             );
         }
         if !eat(rest, '(') {
@@ -220,9 +209,12 @@ fn formulas(owner: &Operation, prefix: &str) -> Result<Vec<String>> {
     strings(owner, &format!("litesmith.{prefix}sizes")).map_err(|error| fault!("{}", error.message))
 }
 
-fn is_symbol(word: &str) -> bool {
-    word.strip_prefix('s')
-        .is_some_and(|number| number.parse::<u32>().is_ok())
+/// The number of a symbol such as `s3`.
+fn symbol_number(word: &str) -> Option<usize> {
+    word.strip_prefix('s')?
+        .parse()
+        .ok()
+        .filter(|&number| number < litesmith_tensor::limits::OPERATORS)
 }
 
 fn eat(rest: &mut &str, mark: char) -> bool {

@@ -5,7 +5,6 @@ use litesmith_tensor::Tensor;
 
 use super::broadcasting::pointwise;
 use super::elementwise::{binary, unary};
-use super::idioms;
 use super::prelude::*;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
@@ -48,10 +47,10 @@ pub(super) const LOWERINGS: &[Lowering] = &[
 ];
 
 pub(super) fn and(b: &Builder, x: Value, y: Value) -> Result<Value> {
-    match b.dtype(x) {
-        DType::Bool if idioms::never_rounds_down(b, x, y).is_some() => b.scalar(DType::Bool, 0.0),
-        DType::Bool => b.and(x, y),
-        _ => bits::and(b, x, y),
+    if b.dtype(x) == DType::Bool {
+        b.and(x, y)
+    } else {
+        bits::and(b, x, y)
     }
 }
 

@@ -217,7 +217,9 @@ fn choose(b: &Builder, condition: Value, then: Value, otherwise: Value) -> Resul
 pub(super) fn select(cx: &Context) -> Result<Value> {
     pointwise(cx, cx.operands()?, |[condition, then, otherwise]| {
         let chosen = choose(cx, condition, then, otherwise)?;
-        Ok(idioms::erfc(cx, chosen).unwrap_or(chosen))
+        Ok(idioms::floor_division(cx, chosen)
+            .or_else(|| idioms::erfc(cx, chosen))
+            .unwrap_or(chosen))
     })
 }
 

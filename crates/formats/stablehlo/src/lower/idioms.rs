@@ -66,21 +66,32 @@ fn evaluated(
     Some(constant)
 }
 
-/// Matches `sign(a) != 1` and `a - a / d * d != 0`, by which a floor division decides to subtract
-/// one, where `a` is a size. They never both hold, and knowing so keeps the quotient a size too.
-pub(super) fn never_rounds_down(b: &Builder, signs_differ: Value, has_rest: Value) -> Option<()> {
-    let (signs, rest) = (
-        made_by::<ops::NotEqual>(b, signs_differ)?,
-        made_by::<ops::NotEqual>(b, has_rest)?,
+/// A floor division, if `chosen` takes one from a quotient of integers where their signs differ and
+/// something remains. JAX computes dynamic sizes so, and as one operator they stay sizes.
+pub(super) fn floor_division(b: &Builder, chosen: Value) -> Option<Value> {
+    let [condition, lowered, quotient] = made_by::<ops::SelectV2>(b, chosen)?.try_into().ok()?;
+    let (both, parts) = (
+        made_by::<ops::LogicalAnd>(b, condition)?,
+        made_by::<ops::Div>(b, quotient)?,
     );
-    let (size, difference) = (
-        made_by::<ops::Sign>(b, signs[0])?[0],
+    let (signs, rest) = (
+        made_by::<ops::NotEqual>(b, both[0])?,
+        made_by::<ops::NotEqual>(b, both[1])?,
+    );
+    let (step, difference) = (
+        made_by::<ops::Sub>(b, lowered)?,
         made_by::<ops::Sub>(b, rest[0])?,
     );
-    let quotient = made_by::<ops::Div>(b, made_by::<ops::Mul>(b, difference[1])?[0])?;
-    let graph = b.graph();
-    let is_size = graph.dims_in(size)?.iter().all(|dim| dim.bounds().0 >= 0);
-    let constants = [signs[1], rest[1]].map(|value| graph.uniform(value));
-    (is_size && constants == [Some(1.0), Some(0.0)] && [difference[0], quotient[0]] == [size; 2])
-        .then_some(())
+    let product = made_by::<ops::Mul>(b, difference[1])?;
+    let number = |value| b.graph().uniform(value);
+    let is_sign = |(&sign, &of): (&Value, &Value)| match number(of) {
+        Some(known) => known != 0.0 && number(sign) == Some(known.signum()),
+        None => made_by::<ops::Sign>(b, sign) == Some(vec![of]),
+    };
+    let is_rest =
+        [difference[0], product[1]] == parts[..] && made_by::<ops::Div>(b, product[0])? == parts;
+    let fits =
+        is_rest && step[0] == quotient && [step[1], rest[1]].map(number) == [Some(1.0), Some(0.0)];
+    (fits && b.dtype(chosen).is_signed() && signs.iter().zip(&parts).all(is_sign))
+        .then(|| b.floor_div(parts[0], parts[1]).ok())?
 }
