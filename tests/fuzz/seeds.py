@@ -73,7 +73,7 @@ def written(command: str, name: str) -> Callable[[Path, Path, Random], Seed]:
             words = [command, model.name, f"-o={name}", *case.flags(), *flags]
             subprocess.run([program, *words], cwd=folder, capture_output=True)
             shutil.rmtree(model) if model.is_dir() else model.unlink()
-        looks = [["inspect", "--wire"], ["inspect", "--target=micro"], ["report", "-o=out.html"]]
+        looks = [["inspect", "--wire"], ["opt"], ["inspect", "--target=micro"], ["report", "-o=out.html"]]
         commands = [[*CONVERT, name], calling(name, case), [*random.choice(looks), name]]
         return Seed(folder / name, commands)
 
@@ -119,6 +119,7 @@ KINDS = {
     "hdf5": source(".h5"),
     "onnx": source(".onnx"),
     "tflite": written("convert", "written.tflite"),
+    "mlir": written("opt", "written.mlir"),
     "flags": beside_the_example,
     "archive": archive,
 }
