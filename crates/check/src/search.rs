@@ -91,6 +91,9 @@ struct Search<'a> {
     has_state: bool,
     budget: Option<u64>,
     attempts: usize,
+    /// The bytes of the largest tensor of each attempt, together. A call that fails at once spends
+    /// none of the budget, but its inputs had to be drawn.
+    bytes: usize,
 }
 
 impl<'a> Search<'a> {
@@ -101,6 +104,7 @@ impl<'a> Search<'a> {
             has_state: has_state(reference),
             budget: options.budget,
             attempts: 0,
+            bytes: 0,
             trial: Trial {
                 reference,
                 options,
@@ -115,7 +119,7 @@ impl<'a> Search<'a> {
 
     /// Adds the calls of one entry, and returns what they leave out.
     fn cover(&mut self, goal: &Goal) -> Result<Vec<Gap>, Gap> {
-        self.attempts = 0;
+        (self.attempts, self.bytes) = (0, 0);
         let graph = &self.entry(goal).graph;
         let mut shapes = candidates(graph, &goal.types, 1);
         let open = Shapes::open_symbols(&shapes);
@@ -212,7 +216,9 @@ impl<'a> Search<'a> {
         if cost.largest > limits::CHECKED_BYTES / 4 {
             return Err(Refusal::Final(Gap::TooLarge));
         }
-        if self.attempts > MOST_ATTEMPTS || self.budget.is_some_and(|budget| budget < cost.work) {
+        self.bytes += cost.largest;
+        let has_tried_enough = self.attempts > MOST_ATTEMPTS || self.bytes > limits::CHECKED_BYTES;
+        if has_tried_enough || self.budget.is_some_and(|budget| budget < cost.work) {
             return Err(Refusal::Final(Gap::Budget));
         }
         let undrawable = |at: usize| Refusal::Final(Gap::Undrawable(entry.inputs[at].clone()));

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::thread::available_parallelism;
 
 use litesmith_check::{Coverage, Fault, Mismatch};
-use litesmith_engine::fold;
+use litesmith_engine::{Engine, fold};
 use litesmith_ir::trace::stage;
 use litesmith_ir::{Folder, Model, Selection};
 use litesmith_optimize::{Rewrite, Settings};
@@ -79,6 +79,8 @@ impl Check {
 pub(crate) struct Lineage {
     /// As it was read.
     pub source: Model,
+    /// Whether its file's word was taken for the shapes that cannot be inferred.
+    pub has_declared_shapes: bool,
     /// Just before and just after quantizing, which changes answers on purpose.
     pub quantizing: Option<[Model; 2]>,
     pub settings: Settings,
@@ -118,6 +120,9 @@ impl Lineage {
     ) -> Result<Coverage> {
         let threads = available_parallelism().map_or(1, NonZeroUsize::get);
         litesmith_check::check(before, after, threads.min(MOST_THREADS)).map_err(|mismatch| {
+            if let Some(error) = misdeclared(&mismatch).filter(|_| self.has_declared_shapes) {
+                return error;
+            }
             let message =
                 "the converted model does not answer as its source does, so nothing was written";
             let error = Error::new(ErrorKind::Check, message).with_details(described(&mismatch));
@@ -172,6 +177,29 @@ enum Culprit {
     Rule(Rewrite),
     Pass,
     Later,
+}
+
+/// The error for a source that computes another shape than it states, which misleads the rules.
+fn misdeclared(mismatch: &Mismatch) -> Option<Error> {
+    let (trial, call, mut found) = (&mismatch.trial, mismatch.call(), None);
+    let graph = &trial.reference.entries[call.entry].graph;
+    let mut engine = Engine::with_options(trial.reference, &trial.options).ok()?;
+    let _ = engine.observe(call.entry, &call.inputs, &mut |value, tensor| {
+        let (stated, computed) = (graph.ty(value), tensor.shape());
+        let mut sizes = stated.shape.iter().zip(computed);
+        if sizes.any(|(dim, &size)| dim.size().is_some_and(|fixed| fixed != size)) {
+            found.get_or_insert_with(|| format!("a tensor of {stated} comes out as {computed:?}"));
+        }
+    });
+    let error = Error::new(
+        ErrorKind::Damaged,
+        "the model contradicts the shapes that it states",
+    );
+    Some(
+        error
+            .with_detail(found?)
+            .with_help("export or download it again"),
+    )
 }
 
 /// What differs, and on which call.

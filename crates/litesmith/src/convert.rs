@@ -158,6 +158,7 @@ pub(crate) fn prepare(source: &Source, options: &Options) -> Result<(Model, Opti
         };
         lineage = (!options.skips_check).then(|| Lineage {
             source: model.clone(),
+            has_declared_shapes: source.format == Format::Tflite,
             quantizing: None,
             settings: settings.clone(),
         });

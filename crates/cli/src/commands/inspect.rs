@@ -62,6 +62,8 @@ impl Report for Inspection {
             let count = self.source_operators.values().sum();
             let kind = match self.format {
                 litesmith::Format::Keras | litesmith::Format::KerasHdf5 => "Keras layer",
+                litesmith::Format::Onnx => "ONNX operator",
+                litesmith::Format::Mlir => "MLIR operation",
                 _ => "TensorFlow operator",
             };
             page.heading(counted(count, kind) + " in the file");
