@@ -27,6 +27,7 @@ mod ragged;
 mod random;
 mod ranges;
 mod ranking;
+mod recurrent;
 mod reduction;
 mod resampling;
 mod scatter;
@@ -77,6 +78,7 @@ const FAMILIES: &[&[Lowering]] = &[
     random::LOWERINGS,
     ranges::LOWERINGS,
     ranking::LOWERINGS,
+    recurrent::LOWERINGS,
     reduction::LOWERINGS,
     resampling::LOWERINGS,
     scatter::LOWERINGS,
