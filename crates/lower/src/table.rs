@@ -111,6 +111,19 @@ impl Lowering {
         self.operator
     }
 
+    /// The operators of some families, in alphabetical order.
+    ///
+    /// # Panics
+    ///
+    /// If one has two lowerings, of which a [`Table`] would silently take the later.
+    pub fn names(families: &[&[Self]]) -> Vec<&'static str> {
+        let mut names = Vec::from_iter(families.iter().copied().flatten().map(Self::operator));
+        names.sort_unstable();
+        let repeated = names.windows(2).find(|pair| pair[0] == pair[1]);
+        assert_eq!(repeated, None, "an operator has two lowerings");
+        names
+    }
+
     pub(crate) fn apply(&self, context: &Context) -> Result<Vec<Item>> {
         match self.function {
             Function::Single(lower) => {

@@ -66,9 +66,8 @@ pub fn add_lowerings(table: Table) -> Table {
 
 /// The StableHLO operators that can be converted, in alphabetical order.
 pub fn operators() -> Vec<&'static str> {
-    let names = FAMILIES.iter().copied().flatten().map(Lowering::operator);
-    let mut names: Vec<_> = names.filter(|&name| name != QUANTIZE).collect();
-    names.sort_unstable();
+    let mut names = Lowering::names(FAMILIES);
+    names.retain(|&name| name != QUANTIZE);
     names
 }
 
@@ -241,14 +240,5 @@ mod prelude {
             .producer(value)
             .filter(|&node| graph.op(node).is::<T>())?;
         Some(graph.operands(node).to_vec())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn no_operator_has_two_lowerings() {
-        let names = super::operators();
-        assert_eq!(names.windows(2).find(|pair| pair[0] == pair[1]), None);
     }
 }

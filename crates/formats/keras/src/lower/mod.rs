@@ -94,20 +94,9 @@ pub(crate) fn table() -> Table {
         .with_domain(INTERNAL_DOMAIN, &[models::INTERNAL], &[])
 }
 
-fn names(families: &[&'static [Lowering]]) -> Vec<&'static str> {
-    let mut names: Vec<_> = families
-        .iter()
-        .copied()
-        .flatten()
-        .map(Lowering::operator)
-        .collect();
-    names.sort_unstable();
-    names
-}
-
 /// The classes of layer that can be converted, in order.
 pub fn layers() -> Vec<&'static str> {
-    names(FAMILIES)
+    Lowering::names(FAMILIES)
 }
 
 /// What every family needs in scope.
@@ -127,9 +116,8 @@ mod prelude {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn no_name_has_two_lowerings() {
-        for names in [super::layers(), super::operations(), super::functions()] {
-            assert_eq!(names.windows(2).find(|pair| pair[0] == pair[1]), None);
-        }
+    fn no_function_has_both_a_lowering_and_an_equivalent() {
+        let names = super::functions();
+        assert_eq!(names.windows(2).find(|pair| pair[0] == pair[1]), None);
     }
 }

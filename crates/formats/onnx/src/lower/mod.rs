@@ -81,14 +81,7 @@ pub(crate) fn lower(
 /// The ONNX operators that litesmith converts, in alphabetical order. Those outside the standard
 /// have their domain in front.
 pub fn operators() -> Vec<&'static str> {
-    let mut names: Vec<_> = FAMILIES
-        .iter()
-        .copied()
-        .flatten()
-        .map(Lowering::operator)
-        .collect();
-    names.sort_unstable();
-    names
+    Lowering::names(FAMILIES)
 }
 
 pub(crate) fn is_standard(domain: &str) -> bool {
@@ -120,13 +113,4 @@ mod prelude {
     pub(super) use litesmith_tensor::{DType, limits};
 
     pub(super) use super::node::OnnxNode;
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn no_operator_has_two_lowerings() {
-        let names = super::operators();
-        assert_eq!(names.windows(2).find(|pair| pair[0] == pair[1]), None);
-    }
 }

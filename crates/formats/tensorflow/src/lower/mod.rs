@@ -123,14 +123,8 @@ pub(crate) fn lower(
 
 /// The names of the TensorFlow operators that can be converted, in order.
 pub fn operators() -> Vec<&'static str> {
-    let mut names: Vec<_> = FAMILIES
-        .iter()
-        .copied()
-        .flatten()
-        .map(Lowering::operator)
-        .filter(|&name| name != marks::MARKED)
-        .collect();
-    names.sort_unstable();
+    let mut names = Lowering::names(FAMILIES);
+    names.retain(|&name| name != marks::MARKED);
     names
 }
 
@@ -164,14 +158,5 @@ mod prelude {
     pub(super) fn small(cx: &Context, name: &str, default: i32) -> Result<i32> {
         let value = cx.attribute_or(name, i64::from(default))?;
         i32::try_from(value).map_err(|_| fault!("{name} = {value} is out of range"))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn no_operator_has_two_lowerings() {
-        let names = super::operators();
-        assert_eq!(names.windows(2).find(|pair| pair[0] == pair[1]), None);
     }
 }

@@ -46,14 +46,14 @@ pub(crate) fn is_operation(class: &str) -> bool {
 
 /// The classes of `keras.ops` that can be converted, in order.
 pub fn operations() -> Vec<&'static str> {
-    let mut names = super::names(FAMILIES);
+    let mut names = Lowering::names(FAMILIES);
     names.retain(|name| is_class(name) && !OPERATOR_LAYERS.contains(name));
     names
 }
 
 /// The functions of `tf` that can be converted where Keras 2 has made layers of them, in order.
 pub fn functions() -> Vec<&'static str> {
-    let mut names = super::names(FAMILIES);
+    let mut names = Lowering::names(FAMILIES);
     names.retain(|name| !is_class(name));
     names.extend(functions::EQUIVALENTS.iter().map(|row| row.0));
     names.sort_unstable();
