@@ -139,6 +139,13 @@ fn pick(
     b.select(is_valid, picked, others)
 }
 
+/// How far above the main diagonal each element of the last two axes lies, as int32.
+pub fn offsets(b: &Builder, matrices: Value) -> Result<Value> {
+    let (_, [rows, columns]) = b.split_dims(matrices)?;
+    let rows = b.append_axes(b.iota(&rows, &[matrices])?, 1)?;
+    b.sub(b.iota(&columns, &[matrices])?, rows)
+}
+
 /// Keeps a number of diagonals below and above the main one, and zeroes the rest. Both numbers
 /// are int32 scalars, and a negative one keeps that whole side.
 pub fn band_part(b: &Builder, matrices: Value, below: Value, above: Value) -> Result<Value> {

@@ -79,16 +79,12 @@ fn range(cx: &Context) -> Result<Value> {
     cx.op(ops::Range, [start, limit, delta])
 }
 
-/// How far above the main diagonal each element of the last two axes lies, as int32.
-pub(super) fn diagonal_offsets(cx: &Context, matrices: Value) -> Result<Value> {
-    let (_, [rows, columns]) = cx.split_dims(matrices)?;
-    let rows = cx.append_axes(cx.iota(&rows, &[matrices])?, 1)?;
-    cx.sub(cx.iota(&columns, &[matrices])?, rows)
-}
-
 fn eye(cx: &Context) -> Result<Value> {
     let [x] = cx.operands()?;
-    let on_diagonal = cx.equal(diagonal_offsets(cx, x)?, cx.int(cx.attribute_or("k", 0)?))?;
+    let on_diagonal = cx.equal(
+        compose::diagonals::offsets(cx, x)?,
+        cx.int(cx.attribute_or("k", 0)?),
+    )?;
     cx.cast(
         on_diagonal,
         cx.element_type("dtype")?.unwrap_or(cx.dtype(x)),

@@ -1,6 +1,5 @@
 //! Operators that take a part of a tensor, or add a border to it.
 
-use super::generation::diagonal_offsets;
 use super::prelude::*;
 use super::reader::RESULTS;
 
@@ -286,7 +285,7 @@ fn triangle(cx: &Context) -> Result<Value> {
     let [diagonal] = diagonal[..] else {
         return Err(fault!("k must be one number"));
     };
-    let offsets = diagonal_offsets(cx, x)?;
+    let offsets = compose::diagonals::offsets(cx, x)?;
     let is_kept = match cx.flag("upper", true)? {
         true => cx.greater_equal(offsets, diagonal)?,
         false => cx.less_equal(offsets, diagonal)?,

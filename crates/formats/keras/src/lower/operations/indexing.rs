@@ -344,11 +344,7 @@ fn is_among(cx: &Context) -> Result<Value> {
 /// Keeps the elements whose diagonal compares so with `k`.
 fn triangle(cx: &Context, keeps: fn(&Builder, Value, f64) -> Result<Value>) -> Result<Value> {
     let x = operand(cx)?;
-    let (_, [rows, columns]) = cx.split_dims(x)?;
-    let offsets = cx.sub(
-        cx.iota(&columns, &[x])?,
-        cx.append_axes(cx.iota(&rows, &[x])?, 1)?,
-    )?;
+    let offsets = litesmith_compose::diagonals::offsets(cx, x)?;
     cx.select(keeps(cx, offsets, integer(cx, "k", 0)? as f64)?, x, 0.0)
 }
 

@@ -1,9 +1,9 @@
 //! Operations along axes: sums, extremes, statistics, running results and orders.
 
+use litesmith_compose::Extreme;
 use litesmith_compose::elementary::is_finite;
 
 use super::elementwise::{operand, real_operand};
-use crate::lower::activations::along_last;
 use crate::lower::normalization::moments;
 use crate::lower::part::tensorflow_all;
 use crate::lower::prelude::*;
@@ -217,16 +217,9 @@ fn norm(cx: &Context) -> Result<Value> {
     cx.squeeze(extreme, if keeps { &[] } else { &all })
 }
 
-/// The values and the int32 positions along the last axis, in order. Equal ones keep theirs.
-fn ranked(cx: &Context, x: Value, is_ascending: bool) -> Result<Vec<Value>> {
-    let mirrored = |x| match (is_ascending, cx.dtype(x).is_integer()) {
-        (false, _) => Ok(x),
-        (true, true) => litesmith_compose::bits::invert(cx, x),
-        (true, false) => cx.neg(x),
-    };
-    let size = cx.dim_value(&cx.split_dims::<1>(x)?.1[0], &[x])?;
-    let best = cx.multi(ops::TopK, [mirrored(x)?, size])?;
-    Ok(vec![mirrored(best[0])?, best[1]])
+/// The values and the int32 positions along an axis, from one extreme on. Equal ones keep their order.
+fn ranked(b: &Builder, x: Value, axis: usize, first: Extreme) -> Result<[Value; 2]> {
+    first.take(b, x, b.dim_value(&b.dim(x, axis)?, &[x])?, axis)
 }
 
 /// The operand and its axis. `axis=None` flattens it, where that is not the default.
@@ -239,17 +232,11 @@ fn along_one(cx: &Context, x: Value, default: Option<i64>) -> Result<(Value, usi
 
 fn sorted(cx: &Context, result: usize) -> Result<Value> {
     let (x, axis) = along_one(cx, operand(cx)?, Some(-1))?;
-    let is_ascending = choice(
-        cx,
-        "direction",
-        &[("ascending", true), ("descending", false)],
-    )?;
-    along_last(
-        cx,
-        x,
-        &[axis],
-        &|x| Ok(ranked(cx, x, is_ascending)?[result]),
-    )
+    let directions = [
+        ("ascending", Extreme::Smallest),
+        ("descending", Extreme::Largest),
+    ];
+    Ok(ranked(cx, x, axis, choice(cx, "direction", &directions)?)?[result])
 }
 
 fn top(cx: &Context) -> Result<Vec<Value>> {
@@ -284,7 +271,7 @@ fn quantile(cx: &Context, share: f64) -> Result<Value> {
         moved,
         &[&shape[..kept.len()], std::slice::from_ref(&count)].concat(),
     )?;
-    let ordered = ranked(cx, rows, true)?[0];
+    let ordered = ranked(cx, rows, kept.len(), Extreme::Smallest)?[0];
 
     let exact = cx.mul(cx.dim_as(DType::F32, &(count - 1), &[x])?, share)?;
     let (low, high) = (cx.floor(exact)?, cx.ceil(exact)?);
