@@ -1,7 +1,7 @@
 //! Times calls of a model in litesmith's engine.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use litesmith_engine::{Engine, Timing};
@@ -69,7 +69,8 @@ pub fn bench(
     options: &Options,
 ) -> Result<Benchmark> {
     let source = Source::open(path.as_ref())?;
-    let trace_file = trace::create(options, source.files())?;
+    let read = source.files_with(options);
+    let trace_file = trace::create(options, read.iter().map(PathBuf::as_path))?;
     let model = match source.format {
         Format::Tflite => source.read(&options.selected()?)?,
         _ => compile(&source, options)?.model,

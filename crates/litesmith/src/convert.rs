@@ -33,7 +33,7 @@ pub fn convert(
     options: &Options,
 ) -> Result<Summary> {
     let (source, path) = (Source::open(source.as_ref())?, destination.as_ref());
-    let read = Vec::from_iter(source.files().map(Path::to_owned).chain(options.files()));
+    let read = source.files_with(options);
     let read = || read.iter().map(PathBuf::as_path);
     check_distinct(path, read())?;
     let depfile = options.depfile.as_deref().map(|depfile| {
@@ -62,7 +62,8 @@ pub fn convert(
 /// Converts the model at `source` to the contents of a `.tflite` file.
 pub fn convert_to_bytes(source: impl AsRef<Path>, options: &Options) -> Result<Converted> {
     let source = Source::open(source.as_ref())?;
-    traced(options, source.files(), || {
+    let read = source.files_with(options);
+    traced(options, read.iter().map(PathBuf::as_path), || {
         let compiled = compile(&source, options)?;
         let (bytes, written) = write_to_memory(&compiled.model)?;
         options.begin("checking")?;

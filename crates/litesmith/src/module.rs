@@ -50,11 +50,7 @@ impl Module {
         Ok(Self {
             model: source.read(&selection(options)?)?,
             settings: settings(options)?,
-            sources: source
-                .files()
-                .map(Path::to_owned)
-                .chain(options.files())
-                .collect(),
+            sources: source.files_with(options),
         })
     }
 

@@ -39,7 +39,7 @@ impl Runner {
             engine: Engine::with_options(&model, &options.engine_options()?)
                 .map_err(explain::running)?,
             signatures: Signature::all_of(&model),
-            files: source.files().map(Path::to_owned).collect(),
+            files: source.files_with(options),
         })
     }
 
@@ -48,7 +48,7 @@ impl Runner {
         &self.signatures
     }
 
-    /// The files that the model was read from.
+    /// The files that the model and its options were read from.
     pub fn files(&self) -> &[PathBuf] {
         &self.files
     }

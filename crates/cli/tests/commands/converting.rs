@@ -56,7 +56,11 @@ fn an_existing_file_survives_a_failure() {
 fn the_input_is_never_overwritten() {
     let here = Workspace::with_example();
     here.run("convert model");
+    here.write("own.json", r#"{"version": 1, "name": "own"}"#);
     let lines = [
+        "run model --inputs samples.npz --target own.json -o own.json",
+        "calibrate model --calibration samples.npz --target own.json -o own.json",
+        "bench model --target own.json --trace own.json",
         "convert model.tflite -o ./model/../model.tflite",
         "convert model -o model/saved_model.pb",
         "convert model -o model/variables/variables.index",

@@ -160,11 +160,7 @@ pub fn calibrate(source: impl AsRef<Path>, options: &Options) -> Result<Calibrat
     Ok(Calibrated {
         statistics: Statistics(statistics.into()),
         notices: explain::notices(&notices),
-        files: source
-            .files()
-            .map(Path::to_owned)
-            .chain(options.calibration_files())
-            .collect(),
+        files: source.files_with(options),
     })
 }
 

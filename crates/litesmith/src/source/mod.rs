@@ -17,7 +17,7 @@ use serde::Serialize;
 use self::archive::Unpacked;
 pub(crate) use self::content::{Content, Unreadable};
 use crate::error::{Error, ErrorKind, Result, quoted};
-use crate::explain;
+use crate::{Options, explain};
 
 /// What errors call a file that has no path.
 pub(crate) const IN_MEMORY: &str = "<bytes>";
@@ -171,7 +171,13 @@ impl Source {
         [first].into_iter().chain(rest).map(PathBuf::as_path)
     }
 
-    /// The size of those files together.
+    /// Those files, and the ones that the options name. No output may take the place of any.
+    pub(crate) fn files_with(&self, options: &Options) -> Vec<PathBuf> {
+        let own = self.files().map(Path::to_owned);
+        own.chain(options.files()).collect()
+    }
+
+    /// The size of the model's files together.
     pub(crate) fn bytes(&self) -> u64 {
         let found = self.files().filter_map(|file| file.metadata().ok());
         found.map(|metadata| metadata.len()).sum()
