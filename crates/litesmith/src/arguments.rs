@@ -3,19 +3,18 @@
 use litesmith_tensor::{Complex32, Complex64, DType, Tensor};
 
 use crate::error::{Error, ErrorKind, Result, abridged, quoted};
-use crate::{Arrays, Port, Signature};
+use crate::{Array, Arrays, Port, Signature};
 
 /// A tensor for each input, in order, of the input's type.
 pub(crate) fn arguments(signature: &Signature, arrays: &Arrays) -> Result<Vec<Tensor>> {
     let ports = &signature.inputs;
-    let is_lone = ports.len() == 1 && arrays.iter().len() == 1;
-    let (mut tensors, mut problems) = (Vec::new(), Vec::new());
-    for port in ports {
-        let lone = arrays.iter().next().filter(|_| is_lone);
-        let Some(array) = arrays.get(&port.name).or(lone.map(|(_, array)| array)) else {
+    let (mut tensors, mut problems, mut taken) = (Vec::new(), Vec::new(), Vec::new());
+    for (position, port) in ports.iter().enumerate() {
+        let Some((name, array)) = array_for(ports, position, arrays) else {
             problems.push(format!("{}, and no array has that name", stated(port)));
             continue;
         };
+        taken.push(name);
         match fitted(&array.0, port) {
             Ok(tensor) => tensors.push(tensor),
             Err(advice) => {
@@ -24,8 +23,7 @@ pub(crate) fn arguments(signature: &Signature, arrays: &Arrays) -> Result<Vec<Te
             }
         }
     }
-    let is_input = |name: &str| is_lone || ports.iter().any(|port| port.name == name);
-    let strays = arrays.iter().filter(|(name, _)| !is_input(name));
+    let strays = arrays.iter().filter(|(name, _)| !taken.contains(name));
     let strays = abridged(strays.map(|(name, _)| quoted(name)));
     if !strays.is_empty() {
         problems.push(format!("no input is named {strays}"));
@@ -40,6 +38,23 @@ pub(crate) fn arguments(signature: &Signature, arrays: &Arrays) -> Result<Vec<Te
         .with_help(format!(
             "give --inputs a file from numpy.savez(path, {names})"
         )))
+}
+
+/// The array for the input at a position, with its name. A lone array goes to a lone input, and
+/// arrays that NumPy has numbered go to the inputs in order, if there is one for each.
+pub(crate) fn array_for<'a>(
+    ports: &[Port],
+    position: usize,
+    arrays: &'a Arrays,
+) -> Option<(&'a str, &'a Array)> {
+    let named = |wanted: &str| arrays.iter().find(|(name, _)| *name == wanted);
+    let is_numbered = |(name, _): (&str, _)| name.starts_with("arr_");
+    named(&ports[position].name).or_else(|| match arrays.iter().len() {
+        count if count != ports.len() => None,
+        1 => arrays.iter().next(),
+        _ if arrays.iter().all(is_numbered) => named(&format!("arr_{position}")),
+        _ => None,
+    })
 }
 
 pub(crate) fn stated(port: &Port) -> String {

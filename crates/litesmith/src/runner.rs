@@ -12,8 +12,9 @@ use crate::{Array, Arrays, Options, Signature, explain};
 
 /// A model that is ready to be called. Its variables keep their values from one call to the next.
 ///
-/// An array goes to the input of its name, and a lone array to a lone input. An array of another
-/// numeric type is taken if its integers keep their values, or its floats are only rounded.
+/// An array goes to the input of its name, and a lone array to a lone input. Arrays named `arr_0`,
+/// `arr_1` and so on go to the inputs in order. An array of another numeric type is taken if its
+/// integers keep their values, or its floats are only rounded.
 pub struct Runner {
     engine: Engine,
     signatures: Vec<Signature>,

@@ -11,7 +11,7 @@ use litesmith_tensor::{DType, Tensor};
 use serde::Serialize;
 
 pub(crate) use self::source::read_counterpart;
-use crate::arguments::arguments;
+use crate::arguments::{arguments, array_for};
 use crate::check::described;
 use crate::error::{Error, ErrorKind, Result, quoted};
 use crate::source::Source;
@@ -267,15 +267,11 @@ pub(crate) fn call_of(model: &Model, arrays: Option<&Arrays>) -> Result<(usize, 
     let position = Signature::default_among(&signatures)?;
     let (signature, none) = (&mut signatures[position], Arrays::new());
     let arrays = arrays.unwrap_or(&none);
-    for port in signature
-        .inputs
-        .iter_mut()
-        .filter(|port| port.quantization.is_some())
-    {
-        let array = arrays
-            .get(&port.name)
-            .or(arrays.iter().map(|(_, array)| array).next());
-        if array.is_some_and(|array| array.0.dtype().is_float()) {
+    for input in 0..signature.inputs.len() {
+        let array = array_for(&signature.inputs, input, arrays);
+        let port = &mut signature.inputs[input];
+        if port.quantization.is_some() && array.is_some_and(|(_, array)| array.0.dtype().is_float())
+        {
             (port.element_type, port.quantization) = (ElementType::of::<f32>(), None);
         }
     }

@@ -89,6 +89,26 @@ fn arrays_go_by_name_and_integers_must_keep_their_values() {
 }
 
 #[test]
+fn arrays_without_names_go_to_the_inputs_in_order() {
+    let here = Workspace::new();
+    here.write("graph", DIFFERENCE);
+    save(
+        &here,
+        "in.npz",
+        [("arr_1", pair(1, 2)), ("arr_0", pair(10, -20))],
+    );
+    here.run(&format!("{SUBTRACT} --input a --input b"));
+    assert_eq!(values::<i32>(&here, "out.npz", "y"), [9, -22]);
+
+    save(
+        &here,
+        "in.npz",
+        [("b", pair(1, 2)), ("arr_0", pair(10, -20))],
+    );
+    here.refuses(SUBTRACT, &["no input is named \"arr_0\""]);
+}
+
+#[test]
 fn a_wrong_shape_gets_advice() {
     let here = Workspace::with_example();
     let shapes: [(&[usize], _); 3] = [
