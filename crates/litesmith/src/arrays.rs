@@ -63,7 +63,9 @@ impl Arrays {
     /// Writes an `.npz` file, whole or not at all. A path that ends in `.npy` takes one array.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        let is_npy = path.extension().is_some_and(|ending| ending == "npy");
+        let is_npy = path
+            .extension()
+            .is_some_and(|ending| ending.eq_ignore_ascii_case("npy"));
         let mut destination = Destination::create(path)?;
         let written = match &self.0[..] {
             [(_, array)] if is_npy => numpy::write_npy(&array.0, destination.writer()),

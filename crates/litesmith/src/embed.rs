@@ -182,11 +182,12 @@ fn self_test(
     })
 }
 
-/// The name of a model's file, or of a SavedModel's folder.
+/// The name of a model's file, or of its folder if it is one.
 fn name_of(source: &Source) -> String {
     let folder = folder_of(&source.path).canonicalize().unwrap_or_default();
     let name = match source.format {
         Format::SavedModel => folder.file_name(),
+        Format::Keras if !source.companions.is_empty() => folder.file_name(),
         _ => source.path.file_stem(),
     };
     name.map(OsStr::to_string_lossy).unwrap_or_default().into()

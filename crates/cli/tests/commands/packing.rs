@@ -67,7 +67,10 @@ fn an_archive_converts_as_its_folder_does() {
     let from_windows = from_windows.map(|(name, contents)| (name.replace('/', "\\"), contents));
     let mut from_macos = example("model/");
     from_macos.push(("__MACOSX/model/._saved_model.pb".into(), vec![0, 5, 22, 7]));
+    let mut with_arrays = example("model/");
+    with_arrays.push(("mean.npy".into(), Vec::new()));
     let archives = [
+        ("net.zip", zipped(&with_arrays)),
         ("net.zip", zipped(&from_macos)),
         ("net.ZIP", zipped(&from_windows.collect())),
         ("net.tar", tarred(&example("a/b/"))),

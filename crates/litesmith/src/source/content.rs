@@ -78,7 +78,9 @@ impl Content {
                 return Self::Keras;
             }
             _ if at(0, b"PK\x03\x04") && mentions("data.pkl") => Unreadable::PyTorch,
-            _ if at(0, b"PK\x03\x04") && mentions(".npy") => Unreadable::Arrays,
+            _ if at(0, b"PK\x03\x04") && mentions(".npy") && !mentions("saved_model.pb") => {
+                Unreadable::Arrays
+            }
             _ if at(0, b"PK\x03\x04") => return Self::Archive(Packing::Zip),
             _ if at(0, b"\x1f\x8b") => return Self::Archive(Packing::GzippedTar),
             _ if at(TAR_MARK, b"ustar\0") || at(TAR_MARK, b"ustar  \0") => {
