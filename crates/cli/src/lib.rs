@@ -23,7 +23,7 @@ use crate::commands::{
 pub use crate::embedded::{Host, Refusal, Reply, call, cause_of, flags, load};
 use crate::page::{Page, Report, render};
 
-/// Converts TensorFlow models to optimized .tflite files for LiteRT.
+/// Converts TensorFlow, Keras, ONNX and JAX models to optimized .tflite files for LiteRT.
 #[derive(Parser)]
 #[command(name = "litesmith", version)]
 struct Arguments {

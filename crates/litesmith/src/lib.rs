@@ -1,8 +1,8 @@
-//! Converts TensorFlow models to optimized `.tflite` files for LiteRT, without TensorFlow.
+//! Converts models to optimized, quantized `.tflite` files for LiteRT, without TensorFlow.
 //!
 //! [`convert()`] does the main job, [`inspect()`] says what is in a model, and a [`Runner`] calls
-//! one. Each takes a SavedModel's folder, a Keras file, a frozen GraphDef or a `.tflite` file, and
-//! tells them apart by their content.
+//! one. Each takes a SavedModel's folder, a Keras file, a frozen GraphDef, an ONNX model, MLIR or a
+//! `.tflite` file, and tells them apart by their content.
 //!
 //! ```
 //! use litesmith::{Arrays, Options, Runner};

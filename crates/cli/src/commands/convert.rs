@@ -113,11 +113,7 @@ impl Report for Converted {
     fn write(&self, page: &mut Page) {
         let summary = &self.summary;
         let format = summary.source_format.to_string();
-        let article = if format.starts_with(['M', 'O']) {
-            "an"
-        } else {
-            "a"
-        };
+        let article = if format.starts_with('O') { "an" } else { "a" };
         page.line(format!(
             "wrote {} ({}B) from {article} {format} ({}B)",
             self.path,

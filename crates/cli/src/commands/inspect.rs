@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use clap::Args;
-use litesmith::{Granularity, Inspection, OperatorUse, Result, TensorGroup, Wire};
+use litesmith::{Format, Granularity, Inspection, OperatorUse, Result, TensorGroup, Wire};
 use serde::Serialize;
 
 use super::delegation::write_partitions;
@@ -61,10 +61,10 @@ impl Report for Inspection {
         if !self.source_operators.is_empty() {
             let count = self.source_operators.values().sum();
             let kind = match self.format {
-                litesmith::Format::Keras | litesmith::Format::KerasHdf5 => "Keras layer",
-                litesmith::Format::Onnx => "ONNX operator",
-                litesmith::Format::Mlir => "MLIR operation",
-                _ => "TensorFlow operator",
+                Format::SavedModel | Format::GraphDef => "TensorFlow operator",
+                Format::Keras | Format::KerasHdf5 => "Keras layer",
+                Format::Onnx => "ONNX operator",
+                _ => "operator",
             };
             page.heading(counted(count, kind) + " in the file");
             write_counts(page, &self.source_operators);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::workspace::{Workspace, assert_says};
+use crate::workspace::{Workspace, assert_says, project};
 
 fn multiply_adds(inspection: &Value, operator: &str) -> Value {
     let mut operators = inspection["operators"].as_array().unwrap().iter();
@@ -56,4 +56,11 @@ fn a_saved_model_that_cannot_be_converted_still_shows_its_signatures() {
         "inspect unsupported_in_a_function --signature nope",
         &["nope"],
     );
+}
+
+#[test]
+fn an_onnx_models_operators_are_not_called_tensorflows() {
+    let model = project("tests/fixtures/recorded/onnx_images/channels_last.onnx");
+    let text = Workspace::new().copy(&model, "model").run("inspect model");
+    assert_says(&text, &["ONNX operators in the file"]);
 }

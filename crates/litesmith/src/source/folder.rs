@@ -89,7 +89,7 @@ fn no_model(folder: &Path, entries: &[PathBuf]) -> Error {
         names if names.is_empty() => "it is empty".to_owned(),
         names => format!("it holds {names}"),
     };
-    let help = "give a SavedModel's folder, a Keras file, a frozen GraphDef or a .tflite file";
+    let help = "give a SavedModel's folder, a Keras file, a frozen GraphDef, an ONNX model, MLIR or a .tflite file";
     error.with_detail(contents).with_help(help)
 }
 
