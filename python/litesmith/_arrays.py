@@ -52,13 +52,23 @@ def _plain(name: str, value: Any) -> NDArray[Any]:
     )
 
 
+def _encoded(strings: NDArray[Any]) -> list[bytes]:
+    return [x.encode() if isinstance(x, str) else bytes(x) for x in strings.flat]
+
+
+def unpickled(array: NDArray[Any]) -> NDArray[Any]:
+    """An array that NumPy saves without pickling it. Strings that are objects become UTF-8."""
+    if array.dtype.kind not in "OT":
+        return array
+    return np.array(_encoded(array), "S").reshape(array.shape)
+
+
 def taken_apart(arrays: Mapping[str, NDArray[Any]]) -> list[Parts]:
     """An array that is row-major and little-endian, as nearly all are, is not copied."""
 
     def parts(name: str, array: NDArray[Any]) -> Parts:
         if array.dtype.kind in "SUOT":
-            strings = [x.encode() if isinstance(x, str) else bytes(x) for x in array.flat]
-            return name, "string", list(array.shape), strings
+            return name, "string", list(array.shape), _encoded(array)
         flat = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1)
         return name, array.dtype.name, list(array.shape), flat.view(np.uint8)
 

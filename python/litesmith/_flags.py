@@ -17,7 +17,7 @@ from typing import Any, Self
 import numpy as np
 
 from . import _exporting, _native
-from ._arrays import named, type_name
+from ._arrays import named, type_name, unpickled
 from ._errors import Error
 from ._statistics import Statistics
 
@@ -97,7 +97,7 @@ class Scratch:
                 with zipfile.ZipFile(self.path(keyword), "w") as archive:
                     for name, array in named(value).items():
                         with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                            np.save(member, array.astype("S") if array.dtype == object else array)
+                            np.save(member, unpickled(array))
                 return self.path(keyword)
             case "stats":
                 return [
