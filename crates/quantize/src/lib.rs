@@ -31,14 +31,15 @@ mod weights;
 
 pub use choice::{Activations, Choice, Granularity, Weights};
 pub use error::{Error, Result};
-pub use grid::{Grid, Range};
+pub(crate) use grid::Grid;
+pub use grid::Range;
 pub use observed::{Observed, Sample, Spread};
 pub use pipeline::{Quantized, quantize};
-pub use plan::Plan;
+pub(crate) use plan::Plan;
 pub use progress::Watcher;
 pub use recipe::{Flaw, Precision, Recipe};
 pub use report::{Fidelity, Report};
 pub use request::{Effort, Request};
-pub use rounding::{Rounded, Scheme};
+pub(crate) use rounding::{Rounded, Scheme};
 pub use samples::{first_non_finite, has_state};
 pub use statistics::{Fed, Rejected, Section, Statistics, Unreadable};

@@ -55,8 +55,6 @@ impl Precision {
 /// Which precision each operator is to have.
 #[derive(Debug, Clone, Default)]
 pub struct Recipe {
-    /// For operators to which no rule gives a precision.
-    everywhere: Choice,
     /// What the rules start from.
     start: Settings,
     rules: Vec<Rule>,
@@ -102,14 +100,6 @@ impl Settings {
 }
 
 impl Recipe {
-    /// The same choice for every operator.
-    pub fn uniform(everywhere: Choice) -> Self {
-        Self {
-            everywhere,
-            ..Self::default()
-        }
-    }
-
     /// Gives this precision to the operators to which no rule gives one.
     #[must_use]
     pub fn starting_from(mut self, precision: Precision) -> Self {
@@ -165,7 +155,7 @@ impl Recipe {
     }
 
     fn resolved(&self, settings: Settings) -> Choice {
-        let mut choice = (settings.precision).map_or(self.everywhere, Precision::choice);
+        let mut choice = (settings.precision).map_or_else(Choice::default, Precision::choice);
         if choice.weights.integers().is_some() {
             choice.weights = settings.integers.unwrap_or(choice.weights);
             choice.granularity = settings.granularity.unwrap_or(choice.granularity);
