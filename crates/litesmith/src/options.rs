@@ -8,6 +8,7 @@ use std::sync::Arc;
 use litesmith_engine::Kernels;
 use litesmith_ir::{Defined, Selection};
 use litesmith_mlir::Library;
+use litesmith_tensor::limits;
 
 use self::quantizing::Written;
 pub use self::quantizing::{Effort, Precision, Progress};
@@ -118,7 +119,7 @@ impl Options {
     /// [`Runner`](crate::Runner) has one, and quantization one for each core.
     pub fn threads(mut self, threads: usize) -> Self {
         self.engine.threads = threads;
-        self.quantization.threads = threads;
+        self.quantization.threads = threads.min(limits::THREADS);
         self
     }
 
