@@ -154,9 +154,7 @@ fn inputs_are_found_inside_a_functions_domain() {
 
 #[test]
 fn sizes_are_found_that_a_reshape_takes() {
-    let patches = floats(&[1, -1], |b, x| {
-        b.op(Reshape::default(), [x, b.ints(&[-1, 16])])
-    });
+    let patches = floats(&[1, -1], |b, x| b.op(Reshape, [x, b.ints(&[-1, 16])]));
     let (trial, gaps) = Trial::generate(&patches, &patches, Options::default());
     let lengths = Vec::from_iter(trial.calls.iter().map(|call| call.inputs[0].len()));
     assert_eq!((&lengths[..2], &gaps[..]), (&[16, 32][..], &[][..]));

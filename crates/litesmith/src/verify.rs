@@ -15,7 +15,7 @@ use crate::arguments::{arguments, array_for};
 use crate::check::described;
 use crate::error::{Error, ErrorKind, Result, quoted};
 use crate::source::Source;
-use crate::{Arrays, Check, ElementType, Options, Signature, census};
+use crate::{Arrays, Check, CheckStatus, ElementType, Options, Signature, census};
 
 /// Quantizing seldom leaves less, and a wrong layout, scale or weight seldom leaves more.
 const LEAST_QUANTIZED_SQNR: f64 = 10.0;
@@ -173,6 +173,10 @@ impl Pair<'_> {
         expected.zip(self.found.values.iter().copied())
     }
 
+    fn are_exact(&self) -> bool {
+        self.expected.are_exact() && self.found.are_exact()
+    }
+
     fn is_of(&self, other: &Self) -> bool {
         self.entry.name == other.entry.name && self.output == other.output
     }
@@ -201,10 +205,23 @@ impl Judge<'_> {
                 max_difference: differences.fold(0.0, f64::max),
             }
         };
+        let mut check = Check::of(&[coverage]);
+        for pair in pairs
+            .iter()
+            .filter(|pair| self.min_sqnr.is_some() && pair.are_exact())
+        {
+            let name = quoted(&pair.entry.outputs[pair.output]);
+            let reason =
+                format!("output {name} holds integers that differ, as noise may make them");
+            if pair.values().any(|(a, b)| a != b) && !check.reasons.contains(&reason) {
+                check.status = CheckStatus::Partial;
+                check.reasons.push(reason);
+            }
+        }
         Ok(Verification {
             min_sqnr: self.min_sqnr,
             outputs: firsts.map(agreement).collect(),
-            check: Check::of(&[coverage]),
+            check,
         })
     }
 
@@ -213,10 +230,9 @@ impl Judge<'_> {
     fn shortfall(&self, pair: &Pair) -> Option<String> {
         let (least, name) = (self.min_sqnr?, quoted(&pair.entry.outputs[pair.output]));
         let found = sqnr(pair.values());
-        let are_exact = pair.expected.are_exact() && pair.found.are_exact();
         match Difference::between(pair.expected, pair.found) {
             Some(shape @ Difference::Shape { .. }) => Some(format!("output {name}: {shape}")),
-            _ if found >= least || are_exact => None,
+            _ if found >= least || pair.are_exact() => None,
             _ => Some(format!("output {name} reaches {found:.1} dB, not {least}")),
         }
     }

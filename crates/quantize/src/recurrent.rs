@@ -82,7 +82,7 @@ pub(crate) fn attach(
     for (gate, position) in MATRICES.enumerate() {
         let mut rounded = plan.round(graph, operands[position], scheme)?;
         // A gate's bias counts in steps of the input times the input's weights.
-        if let Some(at) = BIASES.into_iter().nth(gate) {
+        if let Some(at) = Some(BIASES.start() + gate).filter(|at| BIASES.contains(at)) {
             let biases = graph.constant(operands[at]).map(Constant::tensor);
             let biases = biases.ok_or_else(|| Error::Internal("a bias is not constant".into()))?;
             let least = Range::of(&biases.values()?).magnitude() / input.scale / 2_f32.powi(29);

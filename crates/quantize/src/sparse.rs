@@ -3,6 +3,8 @@
 mod encoding;
 mod route;
 
+use std::collections::hash_map::Entry;
+
 use litesmith_ir::ops::{Densify, Reshape};
 use litesmith_ir::{Builder, Graph, Location, Model, Node, Notice, Quantization, Use, Value};
 use litesmith_tensor::{Constant, DType, limits};
@@ -118,7 +120,7 @@ fn densify(graph: &mut Graph, dense: Value, sparse: Value, route: Route) -> Resu
     let mut unpacked = FxHashMap::default();
     for at @ Use { node, .. } in uses {
         let region = graph.parent(node).unwrap_or(graph.body());
-        if !unpacked.contains_key(&region) {
+        if let Entry::Vacant(slot) = unpacked.entry(region) {
             let location = graph.location(node).clone();
             let b = Builder::before(graph, graph.first(region), litesmith_engine::fold);
             b.locate(location);
@@ -127,7 +129,7 @@ fn densify(graph: &mut Graph, dense: Value, sparse: Value, route: Route) -> Resu
                 let sizes = b.dims_value(&ty.shape, &[])?;
                 value = b.declare(Reshape, &[value, sizes], &[], vec![ty.clone()])?[0];
             }
-            unpacked.insert(region, value);
+            slot.insert(value);
         }
         graph.set_operand(at, unpacked[&region]);
     }

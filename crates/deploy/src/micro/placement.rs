@@ -118,7 +118,8 @@ pub fn search(groups: &[Vec<Buffer>]) -> Vec<u64> {
             offsets,
         )
     };
-    let keys: [fn(&Buffer) -> (i64, i64); 4] = [
+    type Key = fn(&Buffer) -> (i64, i64);
+    let keys: [Key; 4] = [
         |buffer| (-(buffer.bytes as i64), buffer.first),
         |buffer| (buffer.first - buffer.last, -(buffer.bytes as i64)),
         |buffer| (buffer.first, -(buffer.bytes as i64)),

@@ -60,12 +60,12 @@ impl Frame {
             let message = format!("images feed one input, and signature {key} has {count}");
             return Err(Error::new(ErrorKind::Arrays, message).with_help(ARRAYS));
         };
-        let (batch, height, width, channels) = match port.shape.as_deref().unwrap_or_default() {
-            &[n, h, w, Some(c @ (1 | 3 | 4))] => (Some(n), h, w, Channels::Last(c)),
-            &[n, Some(c @ (1 | 3 | 4)), h, w] => (Some(n), h, w, Channels::First(c)),
-            &[h, w, Some(c @ (1 | 3 | 4))] => (None, h, w, Channels::Last(c)),
-            &[n @ (None | Some(1)), h, w] => (Some(n), h, w, Channels::Absent),
-            &[Some(3), h, w] => (None, h, w, Channels::First(3)),
+        let (batch, height, width, channels) = match *port.shape.as_deref().unwrap_or_default() {
+            [n, h, w, Some(c @ (1 | 3 | 4))] => (Some(n), h, w, Channels::Last(c)),
+            [n, Some(c @ (1 | 3 | 4)), h, w] => (Some(n), h, w, Channels::First(c)),
+            [h, w, Some(c @ (1 | 3 | 4))] => (None, h, w, Channels::Last(c)),
+            [n @ (None | Some(1)), h, w] => (Some(n), h, w, Channels::Absent),
+            [Some(3), h, w] => (None, h, w, Channels::First(3)),
             _ => return Err(no_picture(port)),
         };
         let area = height.unwrap_or(1).saturating_mul(width.unwrap_or(1));

@@ -83,7 +83,7 @@ impl Judge<'_> {
         let answers = trial.replay(self.model);
         let mut pairs = Vec::new();
         for (position, (call, answer)) in trial.calls.iter().zip(&answers).enumerate() {
-            let found = answer.as_ref().map_err(|error| failure(error))?;
+            let found = answer.as_ref().map_err(failure)?;
             for (output, (expected, found)) in call.outputs.iter().zip(found).enumerate() {
                 let pair = Pair {
                     entry: &source.entries[call.entry],

@@ -76,9 +76,9 @@ impl Statistics {
         let mut tallies = Vec::from_iter(model.entries.iter().map(|_| Tally::default()));
         let outcomes = thread::scope(|scope| {
             let (sender, receiver) = sync_channel(2 * engines);
-            let queues = vec![Arc::new(Mutex::new(receiver)); engines];
+            let queues = std::iter::repeat_n(Arc::new(Mutex::new(receiver)), engines);
             let start = |queue| scope.spawn(|| crew.work(queue));
-            let workers = Vec::from_iter(queues.into_iter().map(start));
+            let workers = Vec::from_iter(queues.map(start));
             let mut number = 0;
             feed(&mut |mut call| {
                 call.begins_run |= !is_stateful;

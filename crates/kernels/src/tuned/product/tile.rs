@@ -172,7 +172,7 @@ impl Apart {
 
 impl Strip<'_> {
     /// Initial sums for any panel.
-    pub const ZEROS: *const u8 = (&[0_u32; MOST_COLUMNS]).as_ptr().cast();
+    pub const ZEROS: *const u8 = std::ptr::from_ref(&[0_u32; MOST_COLUMNS]).cast();
 
     /// Targets for rows that lie [`MOST_COLUMNS`] apart.
     pub fn even_targets(rows: usize) -> &'static [u32] {

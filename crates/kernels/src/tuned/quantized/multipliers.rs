@@ -23,7 +23,7 @@ impl Factor {
         }
         let significand = i32::try_from(multiplier.significand).ok()?;
         let half = (1_u64 << right) / 2;
-        let high = ((greatest << left) * u64::from(significand.unsigned_abs()) >> 31) + 1;
+        let high = (((greatest << left) * u64::from(significand.unsigned_abs())) >> 31) + 1;
         i32::try_from(high + half + (1 << 16)).ok()?;
         let factor = Self {
             left,

@@ -447,7 +447,8 @@ proptest! {
             let function = elementwise::Binary { integer: Some(integer), ..Default::default() };
             elementwise::binary(function, view(&left), view(&right), &mut to.view)
         };
-        let functions: [(Binary, &dyn Fn(&mut Target) -> Result); 7] = [
+        type Reference<'a> = &'a dyn Fn(&mut Target) -> Result;
+        let functions: [(Binary, Reference); 7] = [
             (Binary::Add, &|to| plain::arithmetic::add(operands, 1, false, to)),
             (Binary::Sub, &|to| plain::arithmetic::add(operands, -1, false, to)),
             (Binary::Mul, &|to| plain::arithmetic::multiply(operands, to)),

@@ -165,11 +165,12 @@ impl Area<'_> {
     pub unsafe fn compute(&self, instructions: Instructions, element: Element) {
         macro_rules! arithmetic {
             ($arithmetic:ident, $greatest:literal) => {
-                // SAFETY: the caller promises the memory, and the channels fill a vector.
                 match self.channels {
+                    // SAFETY: the caller promises the memory, and any channel fills one lane.
                     ..4 => unsafe { self.pixels::<$arithmetic<Plain<f32, 1>>, $greatest>() },
-                    channels => dispatch!(instructions.filled_by(channels), V => unsafe {
-                        self.pixels::<$arithmetic<V>, $greatest>()
+                    channels => dispatch!(instructions.filled_by(channels), V => {
+                        // SAFETY: the caller promises the memory, and the channels fill a vector.
+                        unsafe { self.pixels::<$arithmetic<V>, $greatest>() }
                     }),
                 }
             };
