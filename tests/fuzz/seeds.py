@@ -14,6 +14,7 @@ from case import RECORDED, Case
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/fashion"
+DEFINING = ROOT / "examples/own-operator"
 STORED = ROOT / "crates/cli/tests/stored"
 CASES = [
     (family, case)
@@ -73,7 +74,12 @@ def written(command: str, name: str) -> Callable[[Path, Path, Random], Seed]:
             words = [command, model.name, f"-o={name}", *case.flags(), *flags]
             subprocess.run([program, *words], cwd=folder, capture_output=True)
             shutil.rmtree(model) if model.is_dir() else model.unlink()
-        looks = [["inspect", "--wire"], ["opt"], ["inspect", "--target=micro"], ["report", "-o=out.html"]]
+        looks = [
+            ["inspect", "--wire"],
+            ["opt"],
+            ["inspect", "--target=micro"],
+            ["report", "-o=out.html"],
+        ]
         commands = [[*CONVERT, name], calling(name, case), [*random.choice(looks), name]]
         return Seed(folder / name, commands)
 
@@ -89,6 +95,7 @@ def beside_the_example(_: Path, folder: Path, random: Random) -> Seed:
     (folder / "images").mkdir()
     image = "images/a." + random.choice(["png", "jpg", "bmp", "webp"])
     Image.fromarray(images[0, ..., 0].astype(np.uint8)).save(folder / image)
+    shutil.copy(DEFINING / "ops.mlir", folder)
     for path in EXAMPLE / "recipe.json", STORED / "target-1.json", STORED / "version_1.stats":
         shutil.copy(path, folder)
     convert = [*CONVERT, str(EXAMPLE / "model")]
@@ -96,6 +103,7 @@ def beside_the_example(_: Path, folder: Path, random: Random) -> Seed:
         "in.npz": [*convert, *QUICK_INT8, "--calibration=in.npz"],
         "in.npy": ["run", str(EXAMPLE / "model"), "--inputs=in.npy"],
         image: [*convert, *QUICK_INT8, "--calibration=images", "--normalize=0,1"],
+        "ops.mlir": [*CONVERT, str(DEFINING / "model.onnx"), "--ops=ops.mlir"],
         "labels.txt": [*convert, "--no-verify", "--labels=labels.txt"],
         "recipe.json": [*convert, *QUICK_INT8[1:], "--recipe=recipe.json", "--calibration=in.npz"],
         "target-1.json": [*convert, "--no-verify", "--target=target-1.json"],
@@ -119,7 +127,9 @@ KINDS = {
     "hdf5": source(".h5"),
     "onnx": source(".onnx"),
     "tflite": written("convert", "written.tflite"),
-    "mlir": written("opt", "written.mlir"),
+    "mlir": source(".mlir"),
+    "stablehlo": source(".mlirbc"),
+    "printed": written("opt", "written.mlir"),
     "flags": beside_the_example,
     "archive": archive,
 }

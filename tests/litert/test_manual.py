@@ -24,6 +24,7 @@ STAND_INS = {
     "model.keras": RECORDED / "keras_models/stored.keras",
     "model.h5": RECORDED / "keras_models/nested_h5.h5",
     "lambda.keras": RECORDED / "keras_models/lambda.keras",
+    "model.mlirbc": RECORDED / "jax_models/activations.mlirbc",
     "model.onnx": RECORDED / "onnx_images/channels_last.onnx",
 }
 FROZEN = """
@@ -31,7 +32,7 @@ node { name: "image" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOA
 node { name: "logits" op: "Relu" input: "image" attr { key: "T" value { type: DT_FLOAT } } }
 """
 # Other tests build, install and benchmark.
-OURS = ("litesmith ", "vela ", "source ")
+OURS = ("litesmith ", "vela ", "source ", "cd ")
 
 
 def commands(page):
