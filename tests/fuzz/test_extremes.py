@@ -77,7 +77,15 @@ def endless(start):
     return graph + f"library {{ {functions} }}"
 
 
+def in_mlir(body, ty="tensor<f32>"):
+    return f"func.func @main(%x: tensor<f32>) -> {ty} {{\n{body}\nreturn %y : {ty}\n}}"
+
+
+HUGE = "tensor<500000x500000xf32>"
 REFUSED = {
+    "a terabyte in MLIR": in_mlir(f"%y = stablehlo.constant dense<1.0> : {HUGE}", HUGE),
+    "MLIR that calls itself": in_mlir("%y = func.call @main(%x) : (tensor<f32>) -> tensor<f32>"),
+    "MLIR without end": in_mlir('%y = "a.b"() {c = ' + "[" * 100_000),
     "a terabyte of weights": adding(constant("big", "DT_FLOAT", [500_000] * 2, "float_val: 1")),
     "a terabyte that is filled": filled(500_000, 500_000),
     "a terabyte of input": placeholder(500_000, 500_000) + node("y", "Sin", "x"),

@@ -60,7 +60,9 @@ impl Wiring {
                 let built = model.settings.remove("build_input_shape");
                 let built = built.unwrap_or_else(|| entry["build_config"]["input_shape"].clone());
                 add_input_layer(model, built);
-                free_the_batch(model);
+                if version >= Version::KERAS_3 {
+                    free_the_batch(model);
+                }
                 Self::chain(&model.parts).map(Some)
             }
             "Functional" | "Model" if model.settings.contains_key("output_layers") => {
@@ -196,11 +198,13 @@ impl Wiring {
     }
 }
 
-/// A Sequential model that is built by `fit` or a call records that call's batch as if its author
-/// had stated it. Keras takes any batch all the same, and exports a dynamic one.
+/// Where `fit` or a call builds a Sequential model, Keras 3 records that batch as if the author had
+/// stated it. It takes any batch all the same, and exports a dynamic one. A recurrent layer's batch
+/// is kept, since its state, and fusing it, depend on that.
 fn free_the_batch(model: &mut Layer) {
     fn has_state(layer: &Layer) -> bool {
-        layer.flag("stateful", false) || layer.parts.iter().any(|part| has_state(&part.layer))
+        layer.settings.contains_key("stateful")
+            || layer.parts.iter().any(|part| has_state(&part.layer))
     }
     if has_state(model) {
         return;
