@@ -1,6 +1,6 @@
 """Times .tflite files in litesmith's engine and in LiteRT with XNNPACK; prints a Markdown table.
 
-Needs numpy, ai-edge-litert and an idle machine. Each file must have one signature.
+Needs numpy, ai-edge-litert and an idle machine. It calls the signature `serving_default`.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 SECONDS_OF_CALLS = 0.7
 LEAST_CALLS = 5
+KEY = "serving_default"
 # The size of a dynamic dimension other than the batch, which is 1.
 DYNAMIC_SIZE = 16
 
@@ -25,7 +26,7 @@ Arrays = dict[str, np.ndarray]
 def random_inputs(file: Path) -> Arrays:
     """Numbers from 0 to 2, which are also valid as indices."""
     rng, inputs = np.random.default_rng(0), {}
-    for name, port in Interpreter(str(file)).get_signature_runner().get_input_details().items():
+    for name, port in Interpreter(str(file)).get_signature_runner(KEY).get_input_details().items():
         sizes = enumerate(port["shape_signature"])
         shape = [size if size >= 0 else DYNAMIC_SIZE if axis else 1 for axis, size in sizes]
         inputs[name] = rng.uniform(0, 2, shape).astype(port["dtype"])
@@ -44,7 +45,7 @@ def litesmith_ms(program: Path, file: Path, inputs: Arrays, threads: int) -> flo
 def xnnpack_ms(file: Path, inputs: Arrays, threads: int) -> float:
     """Times `invoke` alone, so that Python's copying of inputs and outputs does not count."""
     interpreter = Interpreter(str(file), num_threads=threads)
-    ports = interpreter.get_signature_runner().get_input_details()
+    ports = interpreter.get_signature_runner(KEY).get_input_details()
     for name, values in inputs.items():
         interpreter.resize_tensor_input(ports[name]["index"], values.shape)
     interpreter.allocate_tensors()

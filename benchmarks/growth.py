@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -142,8 +143,9 @@ def main() -> int:
             continue
         rows = []
         for size in sizes:
-            with tempfile.TemporaryDirectory() as folder:
-                flags = make(Path(folder, "graph.pb"), size)
+            # A child's peak memory starts from this process's, so the files are made in another.
+            with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as maker:
+                flags = maker.submit(make, Path(folder, "graph.pb"), size).result()
                 command = [arguments.program, "convert", *flags, "-o", Path(folder, "out")]
                 rows.append(min(measured(command) for _ in range(arguments.runs)))
         seconds, memory = zip(*rows, strict=True)

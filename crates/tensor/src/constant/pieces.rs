@@ -124,7 +124,7 @@ mod tests {
 
     #[test]
     fn one_number_is_repeated_a_piece_at_a_time() {
-        let splat = Constant::splat(&Tensor::scalar(3.0_f32), [3, 1000]).unwrap();
+        let splat = Constant::splat(&Tensor::scalar(3.0_f32), [8, 1000]).unwrap();
         assert_eq!(largest_piece(&splat), 5000);
     }
 
