@@ -75,6 +75,15 @@ fn a_fault_that_needs_a_second_size_is_caught() {
 }
 
 #[test]
+fn a_size_that_must_be_the_sum_of_two_others_is_found() {
+    let decoder = floats(&[1, -1, -1, -1], |b, x| {
+        let [cache, new, mask] = [[2, 3], [1, 3], [1, 2]].map(|others| b.sum(x, &others, false));
+        b.mul(b.concatenate(&[cache?, new?], 1)?, mask?)
+    });
+    assert_eq!(passes(&decoder, &decoder).gaps, []);
+}
+
+#[test]
 fn a_clamp_that_usual_inputs_never_reach_is_caught() {
     let open = floats(&[64], |b, x| b.op(Relu, [x]));
     fails(&floats(&[64], |b, x| b.op(Relu6, [x])), &open);

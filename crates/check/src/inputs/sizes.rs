@@ -1,7 +1,9 @@
 //! Chooses sizes for dynamic dimensions, and says what a call at those sizes costs.
 
+use std::collections::BTreeMap;
+
 use litesmith_engine::work;
-use litesmith_ir::{Dim, Graph, Symbol, Type, Value};
+use litesmith_ir::{Atom, Dim, Graph, Symbol, Type, Value};
 use rustc_hash::FxHashMap;
 
 /// Small and odd first, then the multiples that pooling and patches need, then lengths of audio.
@@ -28,11 +30,13 @@ pub(crate) struct Cost {
 ///
 /// Axes get unlike sizes where they can, because equal ones would hide a mix-up between them.
 pub(crate) fn candidates(graph: &Graph, others: &[Type], batch: usize) -> Vec<Shapes> {
-    let mut all = Vec::new();
+    let (mut all, sums) = (Vec::new(), sums(graph));
     let mut add = |size: &dyn Fn(Symbol, usize) -> usize| {
-        let shapes = Shapes::new(graph, others, size);
-        if !all.contains(&shapes) {
-            all.push(shapes);
+        for sums in [&sums[..], &[]] {
+            let shapes = Shapes::new(graph, others, size, sums);
+            if !all.contains(&shapes) {
+                all.push(shapes);
+            }
         }
     };
     for length in LENGTHS {
@@ -51,13 +55,41 @@ pub(crate) fn candidates(graph: &Graph, others: &[Type], batch: usize) -> Vec<Sh
     all
 }
 
+/// The sizes that meet a sum of others, and so most likely equal it. A decoder's mask is as long as
+/// its cache and its new tokens together.
+fn sums(graph: &Graph) -> Vec<(Symbol, Dim)> {
+    let mut sums = BTreeMap::new();
+    let nodes = graph.walk(graph.body());
+    let results = nodes.iter().flat_map(|&node| graph.results(node));
+    for dim in results.flat_map(|&result| graph.shape(result).iter()) {
+        let sizes = match dim.atom() {
+            Some(Atom::Broadcast(sizes)) => Vec::from_iter(sizes),
+            Some(Atom::Min(first, second)) => vec![first, second],
+            _ => continue,
+        };
+        let is_sum = |size: &&&Dim| size.terms().len() + usize::from(size.offset() != 0) > 1;
+        if let Some(&sum) = sizes.iter().find(is_sum) {
+            for symbol in sizes.iter().filter_map(|size| size.symbol()) {
+                sums.entry(symbol).or_insert_with(|| sum.clone());
+            }
+        }
+    }
+    sums.into_iter().collect()
+}
+
 impl Shapes {
-    fn new(graph: &Graph, others: &[Type], size: &dyn Fn(Symbol, usize) -> usize) -> Self {
-        let mut sizes = FxHashMap::default();
+    fn new(
+        graph: &Graph,
+        others: &[Type],
+        size: &dyn Fn(Symbol, usize) -> usize,
+        sums: &[(Symbol, Dim)],
+    ) -> Self {
+        let mut given = FxHashMap::default();
         for (&input, other) in graph.inputs().iter().zip(others) {
             let pairs = graph.shape(input).iter().zip(other.shape.iter());
-            sizes.extend(pairs.filter_map(|(dim, fixed)| dim.symbol().zip(fixed.size())));
+            given.extend(pairs.filter_map(|(dim, fixed)| dim.symbol().zip(fixed.size())));
         }
+        let mut sizes = given.clone();
         for &input in graph.inputs() {
             for (axis, dim) in graph.shape(input).iter().enumerate() {
                 if let Some(symbol) = dim.symbol() {
@@ -67,6 +99,17 @@ impl Shapes {
         }
         let inputs = Vec::new();
         let mut shapes = Self { inputs, sizes };
+        for (symbol, sum) in sums
+            .iter()
+            .filter(|(symbol, _)| !given.contains_key(symbol))
+        {
+            if let Some(size) = shapes.size(sum).filter(|&size| size > 0) {
+                shapes
+                    .sizes
+                    .entry(*symbol)
+                    .and_modify(|own| *own = size as usize);
+            }
+        }
         shapes.inputs = shapes.of_all(graph, graph.inputs());
         shapes
     }
