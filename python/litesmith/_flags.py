@@ -88,6 +88,8 @@ class Scratch:
                 return self.model(value, keyword)
             case "recipe":
                 return self.saved(keyword, json.dumps(value, indent=1).encode())
+            case "runtime_version":
+                raise TypeError('give runtime_version as a string such as "2.20", which is not 2.2')
             case "labels":
                 return self.saved("labels.txt", "".join(f"{line}\n" for line in value).encode())
             case "input_type" | "output_type":

@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster, get_worker
-from example import IMAGES, MODEL
+from example import ANSWERS, IMAGES, MODEL, in_litert, snippets
 
 import litesmith
 
@@ -55,3 +55,14 @@ def test_a_bad_shard_is_named(client):
     shards = [IMAGES[:2], client.submit(np.multiply, IMAGES[:2], np.nan)]
     with pytest.raises(litesmith.ArraysError, match="NaN in sample 0.*\n  in shard 1"):
         litesmith.calibrate(MODEL, shards, client=client)
+
+
+def test_the_manuals_script_runs(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for number, shard in enumerate(np.split(IMAGES, 3)):
+        np.savez(f"shard-{number}.npz", image=shard)
+    script = snippets("docs/python.md")[1].replace("range(500)", "range(3)")
+    script = script.replace("/data", str(tmp_path)).replace("/models/detector", str(MODEL))
+    exec(script, {"litesmith": litesmith, "address": client.scheduler.address})
+    found = in_litert((tmp_path / "detector.tflite").read_bytes(), image=IMAGES)
+    assert np.abs(found["probabilities"] - ANSWERS).mean() < 0.01

@@ -133,6 +133,8 @@ def test_errors_have_the_type_of_their_cause(tmp_path):
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
     with pytest.raises(TypeError, match="did you mean 'quantize'"):
         litesmith.convert(MODEL, quantise="int8")
+    with pytest.raises(TypeError, match="as a string"):
+        litesmith.convert(MODEL, runtime_version=2.20)
     with pytest.raises(litesmith.OptionsError, match="int16x8"):
         litesmith.convert(MODEL, quantize="int9")
     with pytest.raises(litesmith.OptionsError, match='the recipe "recipe"'):
