@@ -160,3 +160,19 @@ def test_narrow_and_sparse_sources_can_be_quantized(litesmith, tmp_path, flags):
     file = File.converted(litesmith, source.path, tmp_path / "int8.tflite", "--quantize", "dynamic")
     assert file.types("CONV_2D", 1) == ["INT8"]
     assert_faithful(file, operator, expected, 35)
+
+
+@pytest.mark.parametrize("mode", ["fp16", "dynamic"])
+def test_a_wide_depthwise_window_is_split_and_stays_narrow(litesmith, tmp_path, mode):
+    operator, (dtype, least) = depthwise(normal(1, 7, 7, 48)), MODES[mode]
+    file, expected = convert(litesmith, tmp_path, operator, "--quantize", mode)
+    windows = [list(operands[1].shape[1:3]) for operands in file.operators("DEPTHWISE_CONV_2D")]
+    assert sum(map(np.prod, windows)) == 49 and max(map(np.prod, windows)) <= 25
+    assert set(file.types("DEQUANTIZE")) == {dtype}
+    assert_faithful(file, operator, expected, least)
+
+
+@pytest.mark.parametrize("flags", [("--target", "gpu"), ("--runtime-version", "1.9")])
+def test_a_wide_depthwise_window_stays_whole_without_xnnpack(litesmith, tmp_path, flags):
+    file, _ = convert(litesmith, tmp_path, depthwise(normal(1, 7, 7, 48)), *flags)
+    assert len(file.operators("DEPTHWISE_CONV_2D")) == 1

@@ -5,15 +5,8 @@ use litesmith_ir::{Folder, Graph, Model};
 
 use crate::rewrite::{Context, Purpose};
 use crate::rule::Rule;
-use crate::rules::{
-    activations, arithmetic, attention, broken, convolution, delegation, dense, fusion, hoisting,
-    moved_scales, normalization,
-};
-use crate::rules::{formulas, needless, selections};
-use crate::rules::{
-    pooling, rearrangements, recurrent, reshapes, resizing, scales, scores, siblings, sinking,
-    sizes, slices,
-};
+use crate::rules::*;
+use crate::target::Target;
 use crate::{Error, Rewrite, Settings, legalize, passes};
 
 /// A sweep that finds nothing new ends a pass sooner.
@@ -29,10 +22,8 @@ enum Work {
     Rules(Purpose, &'static [&'static [Rule]]),
     /// The same, for the target and then for each of its fallbacks.
     Fitting(&'static [&'static [Rule]]),
-    /// Another pass, for a target with limits of its own.
-    ForTargets(&'static Pass),
-    /// Another pass, unless memory counts for more than speed.
-    ForSpeed(&'static Pass),
+    /// Another pass, for some targets only.
+    If(fn(&Target) -> bool, &'static Pass),
     /// Runs once.
     Function(fn(&mut Graph, &mut Context<'_>)),
 }
@@ -52,13 +43,8 @@ const fn fit(name: &'static str, rules: &'static [&'static [Rule]]) -> Pass {
     Pass { name, work }
 }
 
-const fn for_targets(pass: &'static Pass) -> Pass {
-    let (name, work) = (pass.name, Work::ForTargets(pass));
-    Pass { name, work }
-}
-
-const fn for_speed(pass: &'static Pass) -> Pass {
-    let (name, work) = (pass.name, Work::ForSpeed(pass));
+const fn only_if(applies: fn(&Target) -> bool, pass: &'static Pass) -> Pass {
+    let (name, work) = (pass.name, Work::If(applies, pass));
     Pass { name, work }
 }
 
@@ -73,6 +59,7 @@ const LAYOUT: Pass = function("layout", |graph, context| context.choose_layout(g
 const LEGALIZE: Pass = legalize("legalize", legalize::KERNELS);
 const FIT: Pass = fit("fit", legalize::fitting::OPERATORS);
 const MERGE: Pass = optimize("merge", &[siblings::RULES]);
+const SPLIT: Pass = optimize("split", &[depthwise::RULES]);
 const TIDY: Pass = optimize("tidy", &[reshapes::RULES, slices::RULES]);
 
 /// What comes before quantizing.
@@ -113,6 +100,7 @@ const OPTIMIZING: &[Pass] = &[
             slices::RULES,
             dense::RULES,
             convolution::RULES,
+            resizing::RULES,
             scales::RULES,
             attention::PROJECTIONS,
             moved_scales::RULES,
@@ -132,19 +120,26 @@ const OPTIMIZING: &[Pass] = &[
     ),
     legalize("expand", &[legalize::COMPOSITES]),
     optimize("fuse", &[fusion::RULES, needless::RESHAPES]),
-    for_speed(&MERGE),
+    only_if(Target::puts_speed_before_memory, &MERGE),
     optimize("delegate", &[delegation::RULES]),
     LEGALIZE,
     FIT,
-    for_targets(&TIDY),
-    for_targets(&LEGALIZE),
+    only_if(Target::has_limits, &TIDY),
+    only_if(Target::has_limits, &LEGALIZE),
 ];
 
 /// What follows a quantizer, since what a kernel takes depends on its types.
-const MENDING: &[Pass] = &[UNQUANTIZE, LEGALIZE, FIT, for_targets(&LEGALIZE)];
+const MENDING: &[Pass] = &[
+    UNQUANTIZE,
+    LEGALIZE,
+    FIT,
+    only_if(Target::has_limits, &LEGALIZE),
+];
 
 /// What comes last.
 const FINISHING: &[Pass] = &[
+    // After quantizing, since each part's result would be rounded.
+    only_if(|target| target.splits_depthwise, &SPLIT),
     function("keep", |graph, context| {
         let before = graph.node_bound();
         passes::drop_bodies(graph);
@@ -226,6 +221,7 @@ const ORDER: &[(&str, &str, &str)] = &[
         "fit",
         "a kernel's limits may need an operator that the target lacks",
     ),
+    ("split", "close", "a filter may be widened outside a region"),
     ("keep", "close", "a body may use values from outside"),
     ("fit", "partition", "what is respelled joins a partition"),
     (
@@ -241,7 +237,7 @@ impl Pass {
     fn rules(&self) -> impl Iterator<Item = &'static Rule> + use<> {
         let tables = match self.work {
             Work::Rules(_, tables) | Work::Fitting(tables) => tables,
-            Work::ForTargets(pass) | Work::ForSpeed(pass) => return pass.rules(),
+            Work::If(_, pass) => return pass.rules(),
             Work::Function(_) => &[],
         };
         tables.iter().copied().flatten()
@@ -258,11 +254,8 @@ impl Pass {
                     .filter(|(_, each)| each.has_limits());
                 limited.for_each(|(level, _)| self.sweep(graph, context, Purpose::Fit(level)));
             }
-            Work::ForTargets(pass) if target.has_limits() => pass.run(graph, context),
-            Work::ForSpeed(pass) if target.chain().all(|each| !each.plans_memory) => {
-                pass.run(graph, context);
-            }
-            Work::ForTargets(_) | Work::ForSpeed(_) => {}
+            Work::If(applies, pass) if applies(target) => pass.run(graph, context),
+            Work::If(..) => {}
             Work::Function(function) => function(graph, context),
         }
     }

@@ -7,6 +7,7 @@ pub(crate) mod broken;
 pub(crate) mod convolution;
 pub(crate) mod delegation;
 pub(crate) mod dense;
+pub(crate) mod depthwise;
 pub(crate) mod formulas;
 pub(crate) mod fusion;
 pub(crate) mod hoisting;

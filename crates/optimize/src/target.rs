@@ -50,6 +50,8 @@ pub struct Target {
     pub dense_per_tensor: bool,
     /// Whether it rounds integers as TFLite Micro does, and not as LiteRT.
     pub rounds_as_micro: bool,
+    /// Whether a float depthwise window of over 25 taps becomes a sum of smaller ones.
+    pub splits_depthwise: bool,
 }
 
 /// Which runs of supported operators an accelerator takes over.
@@ -81,6 +83,7 @@ impl Default for Target {
             plans_memory: false,
             dense_per_tensor: false,
             rounds_as_micro: false,
+            splits_depthwise: true,
         }
     }
 }
@@ -129,12 +132,14 @@ impl Target {
 
     /// The same target, in a runtime no newer than this.
     pub fn no_newer_than(self, release: Release) -> Self {
-        let per_channel_dense = "2.17".parse().expect("this is a release");
+        let has = |since: &str| release >= since.parse().expect("this is a release");
+        let (per_channel_dense, xnnpack) = (has("2.17"), has("2.3"));
         let capped = |next: Arc<Self>| Arc::unwrap_or_clone(next).no_newer_than(release).into();
         Self {
             release: Some(release),
             fallback: self.fallback.map(capped),
-            dense_per_tensor: self.dense_per_tensor || release < per_channel_dense,
+            dense_per_tensor: self.dense_per_tensor || !per_channel_dense,
+            splits_depthwise: self.splits_depthwise && xnnpack,
             ..self
         }
     }
@@ -142,6 +147,11 @@ impl Target {
     /// Whether it may refuse what LiteRT's newest kernels take.
     pub(crate) fn has_limits(&self) -> bool {
         self.operators.is_some() || self.max_rank.is_some() || self.release.is_some()
+    }
+
+    /// Whether a rewrite may spend memory to save time.
+    pub(crate) fn puts_speed_before_memory(&self) -> bool {
+        self.chain().all(|each| !each.plans_memory)
     }
 
     /// The target as a float model sees it that may yet be quantized.

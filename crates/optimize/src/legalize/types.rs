@@ -84,20 +84,10 @@ pub(super) const LAST_RESORT: &[Rule] = &[Rule {
     name: "dequantize-operator",
     rewrite: dequantize_operator,
     #[cfg(test)]
-    matches: &[|e| e.op(Dequantize, [e.sin(quantized(e, e.input(&[9]))?)?])],
+    matches: &[|e| e.op(Dequantize, [e.sin(e.quantized(e.input(&[9]))?)?])],
     #[cfg(test)]
-    leaves: &[|e| e.op(Dequantize, [e.relu(quantized(e, e.input(&[9]))?)?])],
+    leaves: &[|e| e.op(Dequantize, [e.relu(e.quantized(e.input(&[9]))?)?])],
 }];
-
-#[cfg(test)]
-fn quantized(b: &Builder, x: Value) -> Result<Value> {
-    let (scale, zero_point) = (0.125, 3);
-    let ty = Type {
-        quantization: Some(litesmith_ir::Quantization::PerTensor { scale, zero_point }.into()),
-        ..b.ty(x).with_dtype(I8)
-    };
-    Ok(b.declare(Quantize, &[x], &[], vec![ty])?[0])
-}
 
 /// Sizes and positions fit in int32, as LiteRT's tensors do.
 fn narrow_indices(g: Matcher, node: Node) -> Option<Patch> {

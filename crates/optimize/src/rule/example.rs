@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use litesmith_engine::{Engine, fold};
 use litesmith_ir::ops::*;
-use litesmith_ir::{Builder, Dim, Entry, Graph, Model, Result, Type, Value};
+use litesmith_ir::{Builder, Dim, Entry, Graph, Model, Quantization, Result, Type, Value};
 use litesmith_tensor::{DType, Tensor};
 
 use crate::legalize::fitting::examples as fitting;
@@ -152,6 +152,20 @@ impl Example<'_> {
     pub fn layer_norm(&self, x: Value, axes: &[i32]) -> Result<Value> {
         let (axes, epsilon) = (axes.to_vec(), 0.1);
         self.op(LayerNorm { axes, epsilon }, [x])
+    }
+
+    /// Stores floats as int8, in steps of an eighth.
+    pub fn quantized(&self, x: Value) -> Result<Value> {
+        let (scale, zero_point) = (0.125, 3);
+        self.quantized_as(x, Quantization::PerTensor { scale, zero_point })
+    }
+
+    pub fn quantized_as(&self, x: Value, how: Quantization) -> Result<Value> {
+        let ty = Type {
+            quantization: Some(how.into()),
+            ..self.ty(x).with_dtype(DType::I8)
+        };
+        Ok(self.declare(Quantize, &[x], &[], vec![ty])?[0])
     }
 
     /// Pads with zeros.

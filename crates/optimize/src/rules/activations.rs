@@ -122,17 +122,6 @@ pub(crate) const RULES: &[Rule] = &[
             e.add(e.relu(x)?, e.mul(e.weights(&[2, 40]), e.relu(e.neg(x)?)?)?)
         }],
     },
-    Rule {
-        name: "softmax",
-        rewrite: softmax,
-        #[cfg(test)]
-        matches: &[|e| examples::softmax(e, 1, 1)],
-        #[cfg(test)]
-        leaves: &[
-            |e| examples::softmax(e, 0, 0),
-            |e| examples::softmax(e, 1, 0),
-        ],
-    },
 ];
 
 /// A maximum, a minimum or two clamps in a row are a ReLU, where the bounds are one's.
@@ -253,33 +242,5 @@ fn prelu(g: Matcher, node: Node) -> Option<Patch> {
     match g.uniform(negated).map(|slope| -slope as f32) {
         Some(alpha) => Patch::new(move |b| b.op(LeakyRelu { alpha }, [x])),
         None => Patch::new(move |b| b.op(Prelu, [x, b.neg(negated)?])),
-    }
-}
-
-/// `exp(x - max(x)) / sum(exp(x - max(x)))` along the last axis.
-fn softmax(g: Matcher, node: Node) -> Option<Patch> {
-    let [powers, total] = g.bare::<Div, 2>(node)?;
-    let along_last = |value, op: Op, input| {
-        let reduce = g.reduce(g.source(value)?)?;
-        let same = Op::Reduction(reduce.op) == op && reduce.input == input;
-        (same && reduce.axes == [g.rank(input).checked_sub(1)?]).then_some(())
-    };
-    along_last(total, Sum { keep_dims: true }.into(), powers)?;
-    let [shifted] = g.of::<Exp, 1>(powers)?;
-    let [x, largest] = g.of::<Sub, 2>(shifted)?;
-    along_last(largest, ReduceMax { keep_dims: true }.into(), x)?;
-    Patch::new(move |b| b.op(Softmax { beta: 1.0 }, [x]))
-}
-
-#[cfg(test)]
-mod examples {
-    use litesmith_ir::{Result, Value};
-
-    use crate::rule::example::Example;
-
-    pub fn softmax(e: &Example, sum_axis: usize, max_axis: usize) -> Result<Value> {
-        let x = e.input(&[4, 4]);
-        let powers = e.exp(e.sub(x, e.reduce_max(x, &[max_axis], true)?)?)?;
-        e.div(powers, e.sum(powers, &[sum_axis], true)?)
     }
 }

@@ -1,4 +1,4 @@
-//! Recognizes means and exponential functions that a model spells in arithmetic, as JAX does.
+//! Recognizes means and exponential functions that a model spells in arithmetic.
 
 use litesmith_ir::ops::*;
 use litesmith_ir::{Dim, Node, Op, Value};
@@ -42,6 +42,17 @@ pub(crate) const RULES: &[Rule] = &[
         matches: &[|e| e.div(1.0, e.add(1.0, e.exp(e.neg(e.input(&[40]))?)?)?)],
         #[cfg(test)]
         leaves: &[|e| e.div(1.0, e.add(2.0, e.exp(e.neg(e.input(&[40]))?)?)?)],
+    },
+    Rule {
+        name: "softmax",
+        rewrite: softmax,
+        #[cfg(test)]
+        matches: &[|e| examples::softmax(e, 1, 1)],
+        #[cfg(test)]
+        leaves: &[
+            |e| examples::softmax(e, 0, 0),
+            |e| examples::softmax(e, 1, 0),
+        ],
     },
     Rule {
         name: "unshifted-softmax",
@@ -133,11 +144,23 @@ fn along_last(g: Matcher, value: Value, op: impl Into<Op>) -> Option<Value> {
         .then_some(reduce.input)
 }
 
-/// `exp(x) / sum(exp(x))`. The kernel also gives the right answer where those overflow.
-fn unshifted_softmax(g: Matcher, node: Node) -> Option<Patch> {
+/// The `x` in `exp(x) / sum(exp(x))` along the last axis.
+fn exponent_of_shares(g: Matcher, node: Node) -> Option<Value> {
     let [powers, total] = g.bare::<Div, 2>(node)?;
     let [x] = g.of::<Exp, 1>(powers)?;
-    require!(along_last(g, total, Sum { keep_dims: true })? == powers);
+    (along_last(g, total, Sum { keep_dims: true })? == powers).then_some(x)
+}
+
+/// `exp(x - max(x)) / sum(exp(x - max(x)))` along the last axis.
+fn softmax(g: Matcher, node: Node) -> Option<Patch> {
+    let [x, largest] = g.of::<Sub, 2>(exponent_of_shares(g, node)?)?;
+    require!(along_last(g, largest, ReduceMax { keep_dims: true })? == x);
+    Patch::new(move |b| b.op(Softmax { beta: 1.0 }, [x]))
+}
+
+/// `exp(x) / sum(exp(x))`. The kernel also gives the right answer where those overflow.
+fn unshifted_softmax(g: Matcher, node: Node) -> Option<Patch> {
+    let x = exponent_of_shares(g, node)?;
     Patch::new(move |b| b.op(Softmax { beta: 1.0 }, [x]))
 }
 
@@ -155,4 +178,17 @@ fn log_softmax(g: Matcher, node: Node) -> Option<Patch> {
             && along_last(g, largest, ReduceMax { keep_dims: true })? == x
     );
     Patch::new(move |b| b.op(LogSoftmax, [x]))
+}
+
+#[cfg(test)]
+mod examples {
+    use litesmith_ir::{Result, Value};
+
+    use crate::rule::example::Example;
+
+    pub fn softmax(e: &Example, sum_axis: usize, max_axis: usize) -> Result<Value> {
+        let x = e.input(&[4, 4]);
+        let powers = e.exp(e.sub(x, e.reduce_max(x, &[max_axis], true)?)?)?;
+        e.div(powers, e.sum(powers, &[sum_axis], true)?)
+    }
 }

@@ -22,12 +22,14 @@ pub(crate) const RULES: &[Rule] = &[
                 )
             },
             |e| e.op(ReluN1To1, [e.dense(e.input(&[2, 3]), 4)?]),
+            |e| e.relu(e.slice(e.dense(e.input(&[-1, 3]), 4)?, 1, 1, 2)?),
         ],
         #[cfg(test)]
         leaves: &[
             |e| e.relu(e.keep(e.dense(e.input(&[2, 3]), 4)?)),
             |e| e.relu(e.concatenate(&[e.input(&[2]), e.input(&[2])], 0)?),
             |e| e.tanh(e.dense(e.input(&[2, 3]), 4)?),
+            |e| e.relu(e.slice(e.keep(e.dense(e.input(&[2, 3]), 4)?), 1, 1, 2)?),
         ],
     },
     Rule {
@@ -62,9 +64,11 @@ pub(crate) const RULES: &[Rule] = &[
     },
 ];
 
-/// A kernel clamps its own result for free.
+/// A kernel clamps its own result for free, also where a slice lies between them.
 fn fuse_activation(g: Matcher, node: Node) -> Option<Patch> {
     let (x, activation) = g.fusable_activation(node)?;
+    let slice = g.ranges(g.sole(x)?);
+    let x = slice.as_ref().map_or(x, |(whole, _)| *whole);
     let source = g.sole(x).filter(|&source| g.is_bare(source))?;
     let (mut op, operands) = (g.op(source).clone(), g.operands(source).to_vec());
     // CONCATENATION has the attribute, but its kernel refuses it.
@@ -72,8 +76,10 @@ fn fuse_activation(g: Matcher, node: Node) -> Option<Patch> {
     *op.activation_mut()? = activation;
     let location = g.location(source).clone();
     Patch::new(move |b| {
-        b.locate(location);
-        b.op(op, operands)
+        let outer = b.locate(location);
+        let clamped = b.op(op, operands)?;
+        b.locate(outer);
+        slice.map_or(Ok(clamped), |(_, steps)| b.strided_slice(clamped, &steps))
     })
 }
 

@@ -41,6 +41,20 @@ pub(crate) const RULES: &[Rule] = &[
         ],
     },
     Rule {
+        name: "plain-gather",
+        rewrite: plain_gather,
+        #[cfg(test)]
+        matches: &[|e| {
+            let rows = e.view(e.ints(&[2, 0, 0, 1]), &[2, 2, 1])?;
+            e.op(GatherNd, [e.input(&[3, -1]), rows])
+        }],
+        #[cfg(test)]
+        leaves: &[|e| {
+            let places = e.view(e.ints(&[2, 0, 0, 1]), &[2, 2])?;
+            e.op(GatherNd, [e.input(&[3, 2]), places])
+        }],
+    },
+    Rule {
         name: "merge-slices",
         rewrite: merge_slices,
         #[cfg(test)]
@@ -65,6 +79,15 @@ fn plain_slice(g: Matcher, node: Node) -> Option<Patch> {
     });
     require!((whole || !is_plain) && g.dtype(x).is_float());
     Patch::new(move |b| b.reshape(b.strided_slice(x, &steps)?, &to))
+}
+
+/// Constant coordinates along one axis make a GATHER, through which transposes can move.
+fn plain_gather(g: Matcher, node: Node) -> Option<Patch> {
+    let [x, coordinates] = g.bare::<GatherNd, 2>(node)?;
+    let (depth, _) = g.constant(coordinates)?.shape().split_last()?;
+    let last = g.rank(coordinates) - 1;
+    require!(*depth == 1);
+    Patch::new(move |b| b.gather(x, b.squeeze(coordinates, &[last])?, 0))
 }
 
 /// A slice of a slice is one slice.
