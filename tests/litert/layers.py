@@ -56,6 +56,7 @@ def transposed(weights):
 
 
 def volume(weights):
+    """It stays a CONV_3D if it is over 16 frames deep."""
     *_, depth, units = weights.shape
     options = WINDOW | {"strideD": 1, "dilationDFactor": 1}
     operands = [Tensor(normal(1, 3, 4, 4, depth)), constant(weights)]

@@ -34,7 +34,7 @@ LAYERS = {
     "convolution 4x4": convolution(pruned(32, 3, 3, 32, block=(4, 4))),
     "depthwise": depthwise(pruned(1, 9, 9, 96)),
     "transposed": transposed(pruned(16, 3, 3, 64)),
-    "volume": volume(pruned(3, 3, 3, 16, 16)),
+    "volume": volume(pruned(17, 1, 2, 16, 16)),
     "product": product(pruned(2, 64, 64)),
     "embedding": embedding(pruned(128, 64)),
 }

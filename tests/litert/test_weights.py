@@ -31,7 +31,7 @@ LAYERS = {
     "grouped": (convolution(normal(16, 3, 3, 8), groups=2), "INT4"),
     "depthwise": (depthwise(normal(1, 5, 5, 48)), "INT8"),
     "transposed": (transposed(normal(8, 3, 3, 16)), "INT8"),
-    "volume": (volume(normal(3, 3, 3, 8, 6)), "INT8"),
+    "volume": (volume(normal(17, 1, 2, 8, 6)), "INT8"),
     "product": (product(normal(2, 32, 24)), "INT8"),
     "embedding": (embedding(normal(40, 64)), "INT4"),
     "embedding without blocks": (embedding(normal(60, 18)), "INT4"),

@@ -1,6 +1,8 @@
 //! Convolutions over one, two or three spatial axes, grouped, dilated and transposed.
 
-use litesmith_ir::ops::{Conv2d, Conv3d, Conv3dTranspose, DepthwiseConv2d, Slice, TransposeConv};
+use litesmith_ir::ops::{
+    Conv2d, Conv3d, Conv3dTranspose, DepthwiseConv2d, Slice, Steps, TransposeConv, Window,
+};
 use litesmith_ir::{Builder, Dim, Result, Value, ensure, fault};
 use litesmith_tensor::{DType, limits};
 
@@ -18,25 +20,7 @@ pub fn convolution(b: &Builder, input: Value, filter: Value, sliding: &Sliding) 
                 b.squeeze(planar(b, input, filter, sliding)?, &[1])
             }
             2 => planar(b, input, filter, sliding),
-            _ => {
-                let groups = groups(&b.shape(input)[4], &b.shape(filter)[3])?;
-                grouped(b, input, filter, groups, &|input, filter| {
-                    let [stride_d, stride_h, stride_w] = widened(&sliding.strides);
-                    let [dilation_d, dilation_h, dilation_w] = widened(&sliding.dilations);
-                    let padding = sliding.padding();
-                    let op = Conv3d {
-                        padding,
-                        stride_d,
-                        stride_w,
-                        stride_h,
-                        dilation_d,
-                        dilation_w,
-                        dilation_h,
-                        ..Default::default()
-                    };
-                    b.op(op, [input, filter])
-                })
-            }
+            _ => solid(b, input, filter, sliding),
         }
     })
 }
@@ -109,6 +93,7 @@ fn groups(channels: &Dim, each: &Dim) -> Result<usize> {
     groups.ok_or_else(|| fault!("{channels} channels do not fit a filter for {each}"))
 }
 
+/// Slides along the last two of the axes that `sliding` has.
 fn planar(b: &Builder, input: Value, filter: Value, sliding: &Sliding) -> Result<Value> {
     let [stride_h, stride_w] = widened(&sliding.strides);
     let [dilation_h, dilation_w] = widened(&sliding.dilations);
@@ -140,6 +125,73 @@ fn planar(b: &Builder, input: Value, filter: Value, sliding: &Sliding) -> Result
         ..Default::default()
     };
     b.op(op, [input, b.transpose(filter, &[3, 0, 1, 2])?])
+}
+
+/// CONV_3D has no groups, so a grouped convolution is a sum of planar ones, which have.
+fn solid(b: &Builder, input: Value, filter: Value, sliding: &Sliding) -> Result<Value> {
+    let [stride_d, stride_h, stride_w] = widened(&sliding.strides);
+    let [dilation_d, dilation_h, dilation_w] = widened(&sliding.dilations);
+    let (padding, from, shape) = (sliding.padding(), b.shape(input), b.shape(filter));
+    if groups(&from[4], &shape[3])? == 1 {
+        let op = Conv3d {
+            padding,
+            stride_d,
+            stride_w,
+            stride_h,
+            dilation_d,
+            dilation_w,
+            dilation_h,
+            ..Default::default()
+        };
+        return b.op(op, [input, filter]);
+    }
+    let window = Window::new(&shape[0], stride_d, dilation_d, padding);
+    let term = |(tap, images)| planar(b, images, b.at(filter, 0, tap)?, sliding);
+    let terms = frames(b, input, &window)?.into_iter().enumerate().map(term);
+    let sum = terms.reduce(|sum, term| b.add(sum?, term?));
+    let sum = sum.ok_or_else(|| fault!("the filter is empty"))??;
+    let leading = [from[0].clone(), window.output(&from[1])?];
+    b.reshape(sum, &[&leading, &b.shape(sum)[1..]].concat())
+}
+
+/// For each tap of a window along the depth of channels-last volumes, the frames that it reads, as a
+/// batch of images.
+pub fn frames(b: &Builder, volumes: Value, window: &Window) -> Result<Vec<Value>> {
+    let [batch, depth, height, width, channels] = &b.shape(volumes)[..] else {
+        return Err(fault!("{} is no batch of volumes", b.ty(volumes)));
+    };
+    let taps = window
+        .size
+        .fixed()
+        .filter(|&taps| taps <= limits::RESULTS as i64);
+    let taps = taps.ok_or_else(|| fault!("a filter cannot be {} frames deep", window.size))?;
+    let rows = [
+        batch.clone(),
+        depth.clone(),
+        height * width,
+        channels.clone(),
+    ];
+    let mut margins = vec![(Dim::new(0), Dim::new(0)); rows.len()];
+    margins[1] = window.margins(depth);
+    let padded = b.pad(b.reshape(volumes, &rows)?, &margins)?;
+
+    let count = window.output(depth)?;
+    let images = [
+        batch * &count,
+        height.clone(),
+        width.clone(),
+        channels.clone(),
+    ];
+    let read = |tap: i64| {
+        let mut steps: Vec<_> = b.shape(padded).iter().map(Steps::all).collect();
+        steps[1] = Steps {
+            start: (tap * window.dilation).into(),
+            stride: window.stride,
+            count: count.clone(),
+        };
+        b.reshape(b.strided_slice(padded, &steps)?, &images)
+    };
+    (0..taps).map(read).collect()
 }
 
 /// Applies `convolve` to each group of the last axes of `input` and `filter`, and joins the results.

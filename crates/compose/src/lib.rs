@@ -38,7 +38,7 @@ mod windows;
 pub use axes::{Extreme, as_last_axis, move_axis};
 pub use blocks::{Spacing, gather_blocks};
 pub use complex::{Complex, conjugate};
-pub use convolution::{convolution, depthwise_filter, transposed_convolution};
+pub use convolution::{convolution, depthwise_filter, frames, transposed_convolution};
 pub use detection::{Detections, decode_boxes};
 pub use einsum::einsum;
 pub use erf::{erf, erfc, polynomial};

@@ -76,8 +76,8 @@ struct TargetFile {
     dense_per_tensor: Option<bool>,
     /// Whether it rounds integers as TFLite Micro does, and not as LiteRT.
     rounds_as_micro: Option<bool>,
-    /// Whether a float depthwise window of over 25 taps becomes a sum of smaller ones.
-    splits_depthwise: Option<bool>,
+    /// Whether operators that are slow beside XNNPACK become several of its faster ones.
+    tunes_for_xnnpack: Option<bool>,
     /// The most axes that any tensor may have.
     max_rank: Option<usize>,
     /// What must hold of every operator that this file lists.
@@ -120,7 +120,7 @@ pub fn parse(text: &str) -> Result<Target, Error> {
     let named = |name: &String| built_in(name).ok_or_else(|| Error::UnknownTarget(name.clone()));
     let base = file.extends.as_ref().map(named).transpose()?;
     let operators = file.table(base.as_ref())?;
-    let splits_depthwise = base.as_ref().is_some_and(|base| base.splits_depthwise);
+    let tunes_for_xnnpack = base.as_ref().is_some_and(|base| base.tunes_for_xnnpack);
     let (base, fallback) = (base.unwrap_or_default(), file.fallback.as_ref().map(named));
     Ok(Target {
         name: file.name,
@@ -136,7 +136,7 @@ pub fn parse(text: &str) -> Result<Target, Error> {
         plans_memory: file.plans_memory.unwrap_or(base.plans_memory),
         dense_per_tensor: file.dense_per_tensor.unwrap_or(base.dense_per_tensor),
         rounds_as_micro: file.rounds_as_micro.unwrap_or(base.rounds_as_micro),
-        splits_depthwise: file.splits_depthwise.unwrap_or(splits_depthwise),
+        tunes_for_xnnpack: file.tunes_for_xnnpack.unwrap_or(tunes_for_xnnpack),
     })
 }
 

@@ -10,8 +10,8 @@ mod view;
 
 use std::ops::Deref;
 
-use litesmith_ir::ops::{Activation, Binary, Cast, Misfit, Operator, Pad, Reduction, Unary};
-use litesmith_ir::{Builder, Dim, Graph, Node, Op, Result, Value, resolve_axis};
+use litesmith_ir::ops::{Activation, Binary, Cast, Misfit, Operator, Pad, Reduction, Role, Unary};
+use litesmith_ir::{Builder, Dim, Graph, Node, Op, Quantization, Result, Value, resolve_axis};
 use litesmith_tensor::{Constant, DType};
 
 use crate::legalize::fitting;
@@ -142,6 +142,17 @@ impl<'g> Matcher<'g> {
     pub fn is_elementwise(self, node: Node) -> bool {
         let op = self.op(node);
         matches!(op, Op::Unary(_) | Op::Binary(_)) || op.is::<Cast>()
+    }
+
+    /// Whether an operator's data and results all have one scale, or none.
+    pub fn keeps_scale(self, node: Node) -> bool {
+        let data = self.operands_in_role(node, Role::Data);
+        let values = data.chain(self.results(node).iter().copied());
+        let scales: Vec<_> = values.map(|value| &self.0.ty(value).quantization).collect();
+        let is_per_tensor =
+            |scales: &Quantization| matches!(scales, Quantization::PerTensor { .. });
+        scales.windows(2).all(|pair| pair[0] == pair[1])
+            && (scales.iter()).all(|scales| scales.as_deref().is_none_or(is_per_tensor))
     }
 
     /// The axes, among `rank`, that a constant lists.

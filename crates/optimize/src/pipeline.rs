@@ -59,7 +59,7 @@ const LAYOUT: Pass = function("layout", |graph, context| context.choose_layout(g
 const LEGALIZE: Pass = legalize("legalize", legalize::KERNELS);
 const FIT: Pass = fit("fit", legalize::fitting::OPERATORS);
 const MERGE: Pass = optimize("merge", &[siblings::RULES]);
-const SPLIT: Pass = optimize("split", &[depthwise::RULES]);
+const TUNE: Pass = legalize("tune", &[depthwise::RULES, mirrors::RULES]);
 const TIDY: Pass = optimize("tidy", &[reshapes::RULES, slices::RULES]);
 
 /// What comes before quantizing.
@@ -83,6 +83,7 @@ const OPTIMIZING: &[Pass] = &[
             needless::RULES,
             normalization::RULES,
             attention::GROUPS,
+            sinking::NORMS,
             scores::RULES,
         ],
     ),
@@ -105,6 +106,8 @@ const OPTIMIZING: &[Pass] = &[
             attention::PROJECTIONS,
             moved_scales::RULES,
             sinking::RULES,
+            sinking::NORMS,
+            volumes::RULES,
         ],
     ),
     optimize(
@@ -138,8 +141,8 @@ const MENDING: &[Pass] = &[
 
 /// What comes last.
 const FINISHING: &[Pass] = &[
-    // After quantizing, since each part's result would be rounded.
-    only_if(|target| target.splits_depthwise, &SPLIT),
+    // After quantizing, which would round each part of a sum.
+    only_if(|target| target.tunes_for_xnnpack, &TUNE),
     function("keep", |graph, context| {
         let before = graph.node_bound();
         passes::drop_bodies(graph);
@@ -221,7 +224,7 @@ const ORDER: &[(&str, &str, &str)] = &[
         "fit",
         "a kernel's limits may need an operator that the target lacks",
     ),
-    ("split", "close", "a filter may be widened outside a region"),
+    ("tune", "close", "a filter may be widened outside a region"),
     ("keep", "close", "a body may use values from outside"),
     ("fit", "partition", "what is respelled joins a partition"),
     (

@@ -50,8 +50,8 @@ pub struct Target {
     pub dense_per_tensor: bool,
     /// Whether it rounds integers as TFLite Micro does, and not as LiteRT.
     pub rounds_as_micro: bool,
-    /// Whether a float depthwise window of over 25 taps becomes a sum of smaller ones.
-    pub splits_depthwise: bool,
+    /// Whether operators that are slow beside XNNPACK become several of its faster ones.
+    pub tunes_for_xnnpack: bool,
 }
 
 /// Which runs of supported operators an accelerator takes over.
@@ -83,7 +83,7 @@ impl Default for Target {
             plans_memory: false,
             dense_per_tensor: false,
             rounds_as_micro: false,
-            splits_depthwise: true,
+            tunes_for_xnnpack: true,
         }
     }
 }
@@ -139,7 +139,7 @@ impl Target {
             release: Some(release),
             fallback: self.fallback.map(capped),
             dense_per_tensor: self.dense_per_tensor || !per_channel_dense,
-            splits_depthwise: self.splits_depthwise && xnnpack,
+            tunes_for_xnnpack: self.tunes_for_xnnpack && xnnpack,
             ..self
         }
     }

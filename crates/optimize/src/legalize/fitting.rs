@@ -17,6 +17,7 @@ use litesmith_ir::{Graph, Node, Op};
 
 use super::{axes, broadcasts, forms, slices, types};
 use crate::rule::Rule;
+use crate::rules::mirrors;
 use crate::target::{Condition, Refusal, Target};
 
 pub(crate) use loops::RULES as LOOPS;
@@ -26,6 +27,7 @@ pub(crate) const OPERATORS: &[&[Rule]] = &[
     broadcasts::RULES,
     axes::RULES,
     copies::RULES,
+    mirrors::FOR_TARGETS,
     indexing::RULES,
     repeats::RULES,
     layers::RULES,

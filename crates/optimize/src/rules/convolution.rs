@@ -1,7 +1,7 @@
-//! Folds padding into windows, and recovers dilated convolutions.
+//! Folds padding into windows, and recovers and trims dilated ones.
 
 use litesmith_ir::ops::*;
-use litesmith_ir::{Dim, Node};
+use litesmith_ir::{Dim, Node, Value};
 
 use crate::matcher::Matcher;
 use crate::rule::{Patch, Rule};
@@ -64,6 +64,20 @@ pub(crate) const RULES: &[Rule] = &[
         ],
     },
     Rule {
+        name: "window-past-the-image",
+        rewrite: window_past_the_image,
+        #[cfg(test)]
+        matches: &[
+            |e| examples::dilated(e, e.input(&[-1, 6, 6, 2]), 6),
+            |e| examples::dilated(e, e.input(&[1, -1, 4, 2]), 6),
+        ],
+        #[cfg(test)]
+        leaves: &[
+            |e| examples::dilated(e, e.input(&[-1, 7, 7, 2]), 6),
+            |e| examples::dilated(e, e.input(&[-1, 1, 1, 2]), 1),
+        ],
+    },
+    Rule {
         name: "dilated-convolution",
         rewrite: dilated_convolution,
         #[cfg(test)]
@@ -97,6 +111,27 @@ fn padding_into_window(g: Matcher, node: Node) -> Option<Patch> {
     }
     layer.set_windows(&windows);
     Patch::new(move |b| layer.build_on(b, x))
+}
+
+/// Where a dilation is as long as the image, as in DeepLab's pyramid on a small one, only a window's
+/// centre ever reads a pixel. Windows without dilation stay whole, in case an app enlarges the input.
+fn window_past_the_image(g: Matcher, node: Node) -> Option<Patch> {
+    let mut layer = g.layer(node).filter(|layer| g.rank(layer.input) == 4)?;
+    let mut windows = layer.windows()?;
+    let (axis, window) = (1..).zip(&mut windows).find(|(axis, window)| {
+        let is_centred = window.padding == Padding::Same && window.stride == 1;
+        let has_centre = layer.weights.shape()[*axis] % 2 == 1;
+        let size = &g.shape(layer.input)[*axis];
+        is_centred && has_centre && window.dilation > 1 && size.is_at_most(&window.dilation.into())
+    })?;
+    window.dilation = 1;
+    layer.set_windows(&windows);
+    let (filter, centre) = (g.operands(node)[1], layer.weights.shape()[axis] / 2);
+    Patch::new(move |b| {
+        let taps = b.slice(filter, axis, centre, 1)?;
+        let bias = layer.bias.map_or(Value::ABSENT, |bias| b.constant(bias));
+        b.op(layer.op, [layer.input, taps, bias])
+    })
 }
 
 /// A convolution between a space-to-batch and its inverse is a dilated one. A 1-D convolution has
@@ -152,10 +187,20 @@ fn dilated_convolution(g: Matcher, node: Node) -> Option<Patch> {
 
 #[cfg(test)]
 mod examples {
-    use litesmith_ir::{Result, Value};
+    use litesmith_ir::Result;
 
     use super::*;
     use crate::rule::example::Example;
+
+    pub fn dilated(e: &Example, x: Value, dilation: i32) -> Result<Value> {
+        let conv = Conv2d {
+            padding: Padding::Same,
+            dilation_h: dilation,
+            dilation_w: dilation,
+            ..Default::default()
+        };
+        e.op(conv, [x, e.weights(&[4, 3, 5, 2]), e.weights(&[4])])
+    }
 
     pub fn atrous(
         e: &Example,

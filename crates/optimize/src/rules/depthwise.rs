@@ -75,7 +75,7 @@ fn split_wide_depthwise(g: Matcher, node: Node) -> Option<Patch> {
     };
     require!((KERNEL_TAPS + 1..=MOST_TAPS).contains(&(height * width)));
     require!(channels >= FEWEST_CHANNELS && g.shape(x)[3].size() == Some(channels));
-    require!(g.dtype(x) == DType::F32 && weights.dtype().size().is_some());
+    require!(g.is_plain(node) && g.dtype(x) == DType::F32 && weights.dtype().size().is_some());
     require!(
         quantization
             .as_deref()

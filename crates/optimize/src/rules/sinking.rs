@@ -168,27 +168,29 @@ pub(crate) const RULES: &[Rule] = &[
             |e| e.sum(e.transpose(e.input(&[-1, 3, 4]), &[2, 0, 1])?, &[2], false),
         ],
     },
-    Rule {
-        name: "sink-past-layer-norm",
-        rewrite: sink_past_layer_norm,
-        #[cfg(test)]
-        matches: &[
-            |e| e.layer_norm(e.view(e.input(&[-1, 2, 6]), &[-1, 2, 2, 3])?, &[2, 3]),
-            |e| {
-                e.layer_norm(
-                    e.op(Reshape, [e.input(&[-1, -2, 4]), e.ints(&[1, -1, 4, 1])])?,
-                    &[0, 2, 3],
-                )
-            },
-            |e| e.layer_norm(e.transpose(e.input(&[2, 3, 4]), &[2, 0, 1])?, &[1]),
-        ],
-        #[cfg(test)]
-        leaves: &[
-            |e| e.layer_norm(e.view(e.input(&[-1, 6]), &[-1, 2, 3])?, &[2]),
-            |e| e.layer_norm(e.transpose(e.input(&[2, 3, 4]), &[0, 2, 1])?, &[2]),
-        ],
-    },
 ];
+
+/// These also come early, since a norm between two reshapes would stand in the layout's way.
+pub(crate) const NORMS: &[Rule] = &[Rule {
+    name: "sink-past-layer-norm",
+    rewrite: sink_past_layer_norm,
+    #[cfg(test)]
+    matches: &[
+        |e| e.layer_norm(e.view(e.input(&[-1, 2, 6]), &[-1, 2, 2, 3])?, &[2, 3]),
+        |e| {
+            e.layer_norm(
+                e.op(Reshape, [e.input(&[-1, -2, 4]), e.ints(&[1, -1, 4, 1])])?,
+                &[0, 2, 3],
+            )
+        },
+        |e| e.layer_norm(e.transpose(e.input(&[2, 3, 4]), &[2, 0, 1])?, &[1]),
+    ],
+    #[cfg(test)]
+    leaves: &[
+        |e| e.layer_norm(e.view(e.input(&[-1, 6]), &[-1, 2, 3])?, &[2]),
+        |e| e.layer_norm(e.transpose(e.input(&[2, 3, 4]), &[0, 2, 1])?, &[2]),
+    ],
+}];
 
 /// The view that gives a value, if all its users could take it along, so that none is left behind.
 fn movable(g: Matcher, value: Value) -> Option<View> {

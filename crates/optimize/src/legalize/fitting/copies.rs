@@ -1,7 +1,7 @@
 //! Respells reshapes, slices, splits and joins.
 
 use litesmith_ir::ops::*;
-use litesmith_ir::{Builder, Dim, Node, Op, Quantization, Result, Type, Value, resolve_axis};
+use litesmith_ir::{Dim, Node, Op, Quantization, Result, Type, resolve_axis};
 
 use crate::legalize::site::{Site, view};
 use crate::matcher::Matcher;
@@ -89,24 +89,7 @@ pub(super) const RULES: &[Rule] = &[
         #[cfg(test)]
         leaves: &[|e| e.border(e.input(&[1, 2, 3]), &[[0, 0], [1, 0], [2, 1]])],
     },
-    Rule {
-        name: "mirror-as-concatenation",
-        rewrite: mirror_as_concatenation,
-        #[cfg(test)]
-        matches: &[
-            |e| mirrored(e, Mirror::Reflect, &[0, 0, 2, 1, 1, 3]),
-            |e| mirrored(e, Mirror::Symmetric, &[1, 0, 2, 1, 0, 3]),
-        ],
-        #[cfg(test)]
-        leaves: &[|e| e.border(e.input(&[1, 2, 3]), &[[0, 0], [1, 0], [2, 1]])],
-    },
 ];
-
-#[cfg(test)]
-fn mirrored(e: &crate::rule::example::Example, mode: Mirror, margins: &[i64]) -> Result<Value> {
-    let margins = e.view(e.ints(margins), &[3, 2])?;
-    e.op(MirrorPad { mode }, [e.input(&[2, 3, 4]), margins])
-}
 
 /// Any change of shape is one RESHAPE of what came before all such changes.
 fn direct_reshape(g: Matcher, node: Node) -> Option<Patch> {
@@ -140,21 +123,11 @@ fn merge_elementwise_axes(g: Matcher, node: Node) -> Option<Patch> {
     Patch::new(move |b| site.restore(b, site.once(b, &[view(b, x, &dims)?])?))
 }
 
-/// Whether an operator's data and results all have one scale, or none.
-pub(super) fn keeps_scale(g: Matcher, node: Node) -> bool {
-    let data = g.operands_in_role(node, Role::Data);
-    let values = data.chain(g.results(node).iter().copied());
-    let scales: Vec<_> = values.map(|value| &g.0.ty(value).quantization).collect();
-    let is_per_tensor = |scales: &Quantization| matches!(scales, Quantization::PerTensor { .. });
-    scales.windows(2).all(|pair| pair[0] == pair[1])
-        && (scales.iter()).all(|scales| scales.as_deref().is_none_or(is_per_tensor))
-}
-
 fn pack_as_concatenation(g: Matcher, node: Node) -> Option<Patch> {
     let (op, site) = (g.get::<Pack>(node)?, Site::of(g, node));
     let mut dims = site.results[0].shape.to_vec();
     let axis = resolve_axis(op.axis, dims.len()).ok()?;
-    require!(keeps_scale(g, node));
+    require!(g.keeps_scale(node));
     dims[axis] = Dim::new(1);
     Patch::new(move |b| b.concatenate(&site.map_data(|x| view(b, x, &dims))?, axis))
 }
@@ -164,7 +137,7 @@ fn concatenate_in_groups(g: Matcher, node: Node) -> Option<Patch> {
     else {
         return None;
     };
-    require!(g.is_bare(node) && keeps_scale(g, node));
+    require!(g.is_bare(node) && g.keeps_scale(node));
     let mut parts = g.operands(node).to_vec();
     let axis = resolve_axis(op.axis, g.rank(parts[0])).ok()?;
     Patch::new(move |b| {
@@ -190,7 +163,7 @@ fn split_as_slices(g: Matcher, node: Node) -> Option<Patch> {
         false => ty.shape[axis].size().filter(|&size| size > 0),
     };
     let sizes: Vec<_> = site.results.iter().map(size).collect::<Option<_>>()?;
-    require!(keeps_scale(g, node));
+    require!(g.keeps_scale(node));
     Patch::multi(move |b| {
         let mut end = 0;
         let part = |(size, ty): (usize, &Type)| {
@@ -206,14 +179,14 @@ fn slice_as_ranges(g: Matcher, node: Node) -> Option<Patch> {
     let (x, steps) = g.steps(node)?;
     let site = Site::of(g, node);
     let is_so_already = site.op.is::<StridedSlice>() && g.ranges(node).is_some();
-    require!(!is_so_already && keeps_scale(g, node));
+    require!(!is_so_already && g.keeps_scale(node));
     Patch::new(move |b| site.restore(b, b.strided_slice(x, &steps)?))
 }
 
 fn ranges_as_slice(g: Matcher, node: Node) -> Option<Patch> {
     g.get::<StridedSlice>(node)?;
     let (x, steps) = g.ranges(node)?;
-    require!(keeps_scale(g, node) && steps.iter().all(|steps| steps.stride == 1));
+    require!(g.keeps_scale(node) && steps.iter().all(|steps| steps.stride == 1));
     let range = |steps: &Steps| Some((steps.start.size()?, steps.count.size()?));
     let (starts, sizes): (Vec<_>, Vec<_>) = steps.iter().map(range).collect::<Option<_>>()?;
     Patch::new(move |b| b.op(Slice, [x, b.axes(&starts), b.axes(&sizes)]))
@@ -227,7 +200,7 @@ fn add_leading_axes(g: Matcher, node: Node) -> Option<Patch> {
     let (site, x) = (Site::of(g, node), g.subject(node)?);
     let added = least - g.rank(x);
     let dims = [&vec![Dim::new(1); added][..], g.shape(x)].concat();
-    require!(keeps_scale(g, node));
+    require!(g.keeps_scale(node));
     if let Some((_, steps)) = g.steps(node) {
         let steps = [vec![Steps::all(&Dim::new(1)); added], steps].concat();
         return Patch::new(move |b| site.restore(b, b.strided_slice(view(b, x, &dims)?, &steps)?));
@@ -239,26 +212,5 @@ fn add_leading_axes(g: Matcher, node: Node) -> Option<Patch> {
         let x = view(b, x, &dims)?;
         let operands = [&[x, b.paddings(x, &margins)?], &site.operands[2..]].concat();
         site.restore(b, site.once(b, &operands)?)
-    })
-}
-
-/// A narrow mirrored border is a few single rows, joined to the input.
-fn mirror_as_concatenation(g: Matcher, node: Node) -> Option<Patch> {
-    const WIDEST: i64 = 8;
-    let skipped = i64::from(g.get::<MirrorPad>(node)?.mode == Mirror::Reflect);
-    let (x, margins) = (g.operands(node)[0], g.ints(g.operands(node)[1])?);
-    require!(keeps_scale(g, node) && margins.iter().all(|&margin| margin <= WIDEST));
-    let mirror = move |b: &Builder, x: Value, axis: usize, margins: &[i64]| {
-        let last = b.dim(x, axis)? - 1;
-        let before = (0..margins[0])
-            .rev()
-            .map(|row| b.slice(x, axis, row + skipped, 1));
-        let after = (0..margins[1]).map(|row| b.slice(x, axis, &last - (row + skipped), 1));
-        let parts: Vec<_> = before.chain([Ok(x)]).chain(after).collect::<Result<_>>()?;
-        b.concatenate(&parts, axis)
-    };
-    Patch::new(move |b| {
-        let mut axes = margins.chunks_exact(2).enumerate();
-        axes.try_fold(x, |x, (axis, margins)| mirror(b, x, axis, margins))
     })
 }

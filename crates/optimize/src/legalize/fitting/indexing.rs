@@ -4,7 +4,6 @@ use litesmith_ir::ops::*;
 use litesmith_ir::{Dim, Node, Value, resolve_axis};
 use litesmith_tensor::DType;
 
-use super::copies::keeps_scale;
 use crate::legalize::site::{Site, view};
 use crate::matcher::Matcher;
 use crate::rule::{Patch, Rule};
@@ -110,7 +109,7 @@ fn gather_by_position(g: Matcher, node: Node) -> Option<Patch> {
     let strides: Vec<_> = (0..picked.len()).map(stride).collect::<Option<_>>()?;
     let rows = [picked.iter().product(), rest.iter().product()];
     let (count, site) = (places.iter().product::<Dim>(), Site::of(g, node));
-    require!(keeps_scale(g, node));
+    require!(g.keeps_scale(node));
     Patch::new(move |b| {
         let mut positions = b.cast(indices, DType::I32)?;
         if strides.len() > 1 {
@@ -128,7 +127,7 @@ fn flatten_gather(g: Matcher, node: Node) -> Option<Patch> {
     let (dims, site) = (g.shape(x).to_vec(), Site::of(g, node));
     let (axis, paired) = (resolve_axis(op.axis, dims.len()).ok()?, op.batch_dims != 0);
     require!(paired || g.rank(indices) != 1 || dims.len() > 4);
-    require!(!paired || op.batch_dims as usize == axis && keeps_scale(g, node));
+    require!(!paired || op.batch_dims as usize == axis && g.keeps_scale(node));
     let count = g.shape(indices).count();
     let product = |dims: &[Dim]| dims.iter().product::<Dim>();
     let [outer, inner] = [product(&dims[..axis]), product(&dims[axis + 1..])];
@@ -145,7 +144,7 @@ fn flatten_gather(g: Matcher, node: Node) -> Option<Patch> {
             site.restore(b, b.gather(table, view(b, positions, &[count])?, 0)?)
         });
     }
-    require!(dims.len() <= 4 || keeps_scale(g, node));
+    require!(dims.len() <= 4 || g.keeps_scale(node));
     Patch::new(move |b| {
         let (table, axis) = match dims.len() > 4 {
             true => (view(b, x, &[outer, dims[axis].clone(), inner])?, 1),
@@ -180,7 +179,7 @@ fn reverse_as_gather(g: Matcher, node: Node) -> Option<Patch> {
     let sized = |axis: usize| Some((axis, g.shape(x)[axis].fixed()?));
     let axes = g.axes(axes, g.rank(x))?.into_iter();
     let axes: Vec<_> = axes.map(sized).collect::<Option<_>>()?;
-    require!(keeps_scale(g, node));
+    require!(g.keeps_scale(node));
     Patch::new(move |b| {
         axes.into_iter().try_fold(x, |x, (axis, size)| {
             b.gather(x, b.ints(&Vec::from_iter((0..size).rev())), axis)
@@ -202,7 +201,7 @@ impl Update {
         let (whole, part) = (g.shape(input), g.shape(rows));
         let mut partial = (0..whole.len()).filter(|&axis| whole[axis] != part[axis]);
         let axis = partial.next().or((!whole.is_empty()).then_some(0))?;
-        require!(partial.next().is_none() && keeps_scale(g, node));
+        require!(partial.next().is_none() && g.keeps_scale(node));
         let (length, size) = (whole[axis].size()?, part[axis].size()?);
         // The kernel moves an update that would stick out back inside.
         let start = usize::try_from(g.ints(corner)?[axis]).unwrap_or(0);

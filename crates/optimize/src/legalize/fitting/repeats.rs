@@ -4,7 +4,6 @@ use litesmith_ir::ops::*;
 use litesmith_ir::{Builder, Dim, Node, Op, Result, Value};
 use litesmith_tensor::{Constant, DType, Tensor};
 
-use super::copies::keeps_scale;
 use crate::legalize::site::{Site, view};
 use crate::matcher::Matcher;
 use crate::rule::{Patch, Rule};
@@ -70,7 +69,7 @@ impl Repeat {
             .zip(to.iter())
             .map(ratio)
             .collect::<Option<_>>()?;
-        keeps_scale(g, node).then_some(Self { input, dims, times })
+        g.keeps_scale(node).then_some(Self { input, dims, times })
     }
 
     fn repeated_axes(&self) -> impl Iterator<Item = (usize, usize)> {

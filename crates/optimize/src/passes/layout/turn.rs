@@ -71,7 +71,9 @@ impl Turnable {
             _ if is_pointwise || op.is::<Concatenation>() || op.is::<LayerNorm>() => {
                 vec![Data; operands.len()]
             }
-            Op::Bordering(_) | Op::Layout(Layout::Tile(_)) => vec![Data, PerAxis, Other],
+            Op::Bordering(_) | Op::Layout(Layout::Tile(_) | Layout::BroadcastTo(_)) => {
+                vec![Data, PerAxis, Other]
+            }
             Op::Layout(Layout::Reverse(_)) => vec![Data, axes(1)?],
             Op::Slicing(Slicing::Slice(_)) => vec![Data, PerAxis, PerAxis],
             Op::Slicing(Slicing::StridedSlice(slice)) => {
