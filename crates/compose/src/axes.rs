@@ -1,7 +1,8 @@
-//! Applies what LiteRT does only along the last axis to any other.
+//! Moving an axis, and finding the extremes along any.
 
-use litesmith_ir::ops::TopK;
+use litesmith_ir::ops::{ArgMax, ArgMin, TopK};
 use litesmith_ir::{Builder, Result, Value};
+use litesmith_tensor::DType;
 
 /// Moves one axis, and keeps the order of the others.
 pub fn move_axis(b: &Builder, x: Value, from: usize, to: usize) -> Result<Value> {
@@ -32,6 +33,15 @@ pub enum Extreme {
 }
 
 impl Extreme {
+    /// The int32 position of the first most extreme element along an axis, without that axis.
+    pub fn position(self, b: &Builder, x: Value, axis: usize) -> Result<Value> {
+        let (output_type, operands) = (DType::I32, [x, b.int(axis as i64)]);
+        match self {
+            Self::Largest => b.op(ArgMax { output_type }, operands),
+            Self::Smallest => b.op(ArgMin { output_type }, operands),
+        }
+    }
+
     /// The `count` most extreme elements along an axis, in order, and their int32 positions.
     pub fn take(self, b: &Builder, x: Value, count: Value, axis: usize) -> Result<[Value; 2]> {
         // Integers are complemented, since their lowest has no negation.

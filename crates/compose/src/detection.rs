@@ -1,7 +1,7 @@
 //! The last steps of an object detector: decoding boxes, and keeping the best of them.
 
-use litesmith_ir::ops::{Gather, TopK};
-use litesmith_ir::{Builder, Dim, Result, Value, ensure, fault};
+use litesmith_ir::ops::TopK;
+use litesmith_ir::{Builder, Dim, Result, Value};
 use litesmith_tensor::{DType, Tensor};
 
 use crate::Suppression;
@@ -47,8 +47,8 @@ impl Detections {
         total: &Dim,
         vacant: f32,
     ) -> Result<Self> {
-        let [images, n, classes] = sizes(b, scores, "the scores")?;
-        let [_, _, sets, corners] = sizes(b, boxes, "the boxes")?;
+        let [images, n, classes] = b.dims(scores)?;
+        let [_, _, sets, corners] = b.dims(boxes)?;
         let suppression = among(suppression, &n);
         let boxes = b.transpose(boxes, &[0, 2, 1, 3])?;
         let scores = b.transpose(scores, &[0, 2, 1])?;
@@ -57,7 +57,7 @@ impl Detections {
         let (limit, candidates) = (&suppression.limit, &classes * &suppression.limit);
         let flat = |value| b.reshape(value, &[images.clone(), candidates.clone()]);
         let is_taken = before(b, selected.count, limit)?;
-        let scores = pick(b, scores, selected.indices, 2)?;
+        let scores = b.gather_paired(scores, selected.indices, 2)?;
         let scores = flat(b.select(is_taken, scores, f64::from(vacant))?)?;
         let indices = flat(b.select(is_taken, selected.indices, -1.0)?)?;
 
@@ -66,7 +66,7 @@ impl Detections {
         let best = b.multi(TopK, [scores, kept_value])?;
         let count = b.minimum(b.sum(selected.count, &[1], false)?, kept_value)?;
         let is_found = before(b, count, &kept)?;
-        let indices = pick(b, indices, best[1], 1)?;
+        let indices = b.gather_paired(indices, best[1], 1)?;
         let is_box = b.greater_equal(indices, 0.0)?;
         let classes = b.floor_div(best[1], b.dim_value(&limit.maximum(&Dim::new(1)), &[])?)?;
 
@@ -79,7 +79,7 @@ impl Detections {
         let has_corners = b.expand_dims(b.and(is_found, is_box)?, &[2])?;
         let classes = b.select(is_box, b.cast(classes, DType::F32)?, -1.0)?;
         let found = Self {
-            boxes: b.select(has_corners, pick(b, boxes, places, 1)?, 0.0)?,
+            boxes: b.select(has_corners, b.gather_paired(boxes, places, 1)?, 0.0)?,
             classes: b.select(is_found, classes, 0.0)?,
             scores: b.select(is_found, best[0], 0.0)?,
             count,
@@ -95,7 +95,7 @@ impl Detections {
         suppression: &Suppression,
         room: usize,
     ) -> Result<Self> {
-        let [images, n, classes] = sizes(b, scores, "the scores")?;
+        let [images, n, classes] = b.dims(scores)?;
         let (room, total) = (Dim::from(room), &suppression.limit);
         let suppression = among(suppression, &n);
         let best = b.expand_dims(b.reduce_max(scores, &[2], false)?, &[1])?;
@@ -105,9 +105,9 @@ impl Detections {
 
         let (limit, reported) = (&suppression.limit, room.minimum(&classes));
         let reported_value = b.dim_value(&reported, &[scores])?;
-        let best = b.multi(TopK, [pick(b, scores, indices, 1)?, reported_value])?;
+        let best = b.multi(TopK, [b.gather_paired(scores, indices, 1)?, reported_value])?;
         let is_found = b.expand_dims(before(b, count, limit)?, &[2])?;
-        let boxes = b.select(is_found, pick(b, boxes, indices, 1)?, 0.0)?;
+        let boxes = b.select(is_found, b.gather_paired(boxes, indices, 1)?, 0.0)?;
         let repeated = [images.clone(), limit.clone(), reported, Dim::new(4)];
         let boxes = b.broadcast_to(b.expand_dims(boxes, &[2])?, &repeated, &[])?;
         let in_places = |value| {
@@ -135,11 +135,6 @@ impl Detections {
     }
 }
 
-fn sizes<const RANK: usize>(b: &Builder, value: Value, what: &str) -> Result<[Dim; RANK]> {
-    let sizes = b.shape(value).to_vec().try_into();
-    sizes.map_err(|_| fault!("{what} must have {RANK} axes, but are {}", b.ty(value)))
-}
-
 /// The same suppression, with a limit of no more than the `n` boxes that there are.
 fn among(suppression: &Suppression, n: &Dim) -> Suppression {
     Suppression {
@@ -156,16 +151,12 @@ fn before(b: &Builder, count: Value, length: &Dim) -> Result<Value> {
     )
 }
 
-/// Slices along `axis`, with indices of their own for each position of the axes before it.
-fn pick(b: &Builder, input: Value, indices: Value, axis: i32) -> Result<Value> {
-    let batch_dims = axis;
-    b.op(Gather { axis, batch_dims }, [input, indices])
-}
-
 /// The input with zeros after it, up to `length` along `axis`.
 fn extended(b: &Builder, input: Value, axis: usize, length: &Dim) -> Result<Value> {
-    let mut margins = vec![(Dim::new(0), Dim::new(0)); b.rank(input)];
-    ensure!(axis < margins.len(), "axis {axis} is out of range");
-    margins[axis].1 = length - &b.shape(input)[axis];
-    b.pad(input, &margins)
+    b.pad_axis(
+        input,
+        axis,
+        (Dim::new(0), length - &b.dim(input, axis)?),
+        0.0,
+    )
 }

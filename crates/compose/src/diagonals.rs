@@ -141,9 +141,8 @@ fn pick(
 
 /// How far above the main diagonal each element of the last two axes lies, as int32.
 pub fn offsets(b: &Builder, matrices: Value) -> Result<Value> {
-    let (_, [rows, columns]) = b.split_dims(matrices)?;
-    let rows = b.append_axes(b.iota(&rows, &[matrices])?, 1)?;
-    b.sub(b.iota(&columns, &[matrices])?, rows)
+    let [row, column] = grid(b, &b.split_dims(matrices)?.1, matrices)?;
+    b.sub(column, row)
 }
 
 /// Keeps a number of diagonals below and above the main one, and zeroes the rest. Both numbers

@@ -51,6 +51,14 @@ pub fn einsum(b: &Builder, equation: &str, operands: &[Value]) -> Result<Value> 
     result.summed(b, &output)?.arranged(b, &output)
 }
 
+/// Multiplies by a matrix along the last axis, at any rank.
+pub fn project(b: &Builder, x: Value, kernel: Value) -> Result<Value> {
+    match b.rank(x) {
+        1 => b.squeeze(b.matmul(b.expand_dims(x, &[0])?, kernel)?, &[0]),
+        _ => b.matmul(x, kernel),
+    }
+}
+
 /// The labels in `text`, whose ellipsis, if it has one, stands for `hidden` axes.
 fn parse(text: &str, hidden: usize) -> Result<Vec<Label>> {
     let (before, after, hidden) = match text.split_once("...") {

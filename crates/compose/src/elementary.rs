@@ -2,11 +2,8 @@
 
 use std::f64::consts::LN_2;
 
-use litesmith_ir::ops::Elu;
-use litesmith_ir::{Builder, Result, Value, ensure};
+use litesmith_ir::{Builder, Result, Value, ensure, fault};
 use litesmith_tensor::DType;
-
-use crate::polynomial;
 
 /// `2 atanh(z) / z` as a polynomial in `z * z`, up to `z = 1 / 3`. The error is below 1e-8.
 const DOUBLED_ARTANH: [f64; 5] = [0.281_783_13, 0.279_606_07, 0.400_249_1, 0.666_663_17, 2.0];
@@ -29,8 +26,18 @@ pub fn widened(b: &Builder, x: Value, work: &dyn Fn(Value) -> Result<Value>) -> 
     b.cast(work(b.cast(x, working_type(dtype))?)?, dtype)
 }
 
+/// A polynomial of degree 1 or more by Horner's rule, from its coefficients, highest power first.
+pub(crate) fn polynomial(b: &Builder, x: Value, coefficients: &[f64]) -> Result<Value> {
+    let [first, second, rest @ ..] = coefficients else {
+        return Err(fault!("a polynomial needs two coefficients"));
+    };
+    let start = b.add(b.mul(x, *first)?, *second)?;
+    rest.iter()
+        .try_fold(start, |sum, &next| b.add(b.mul(sum, x)?, next))
+}
+
 /// `log(1 + x)` for `x` from -1/2 to 1, as `2 atanh(x / (2 + x))`.
-fn small_log1p(b: &Builder, x: Value) -> Result<Value> {
+pub(crate) fn small_log1p(b: &Builder, x: Value) -> Result<Value> {
     let z = b.div(x, b.add(x, 2.0)?)?;
     b.mul(z, polynomial(b, b.square(z)?, &DOUBLED_ARTANH)?)
 }
@@ -46,25 +53,20 @@ pub fn expm1(b: &Builder, x: Value) -> Result<Value> {
     b.mul(b.tanh(b.mul(x, 0.5)?)?, b.add(b.exp(x)?, 1.0)?)
 }
 
-/// `log(1 + exp(x))`, in operators that XNNPACK takes.
-pub fn softplus(b: &Builder, x: Value) -> Result<Value> {
-    b.add(b.relu(x)?, small_log1p(b, b.exp(b.neg(b.abs(x)?)?)?)?)
+/// `log(exp(x) + exp(y))`.
+pub fn log_add_exp(b: &Builder, x: Value, y: Value) -> Result<Value> {
+    // Equal infinities have no difference.
+    let gap = b.select(b.equal(x, y)?, 0.0, b.abs(b.sub(x, y)?)?)?;
+    let larger = b.maximum(x, y)?;
+    let rest = widened(b, gap, &|gap| small_log1p(b, b.exp(b.neg(gap)?)?))?;
+    // LiteRT's own sum would make an infinity finite.
+    let stays = b.and(is_infinite(b, larger)?, b.equal(gap, gap)?)?;
+    b.select(stays, larger, b.add(larger, rest)?)
 }
 
-/// `x / (1 + |x|)`.
-pub fn softsign(b: &Builder, x: Value) -> Result<Value> {
-    b.div(x, b.add(b.abs(x)?, 1.0)?)
-}
-
-/// The slope of [`selu`] above zero.
-pub const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
-/// The negation of the limit of [`selu`] far below zero.
-pub const SELU_DEPTH: f64 = 1.758_099_340_847_376_8;
-
-/// The self-normalizing exponential linear unit.
-pub fn selu(b: &Builder, x: Value) -> Result<Value> {
-    let below = b.mul(b.op(Elu, [b.minimum(x, 0.0)?])?, SELU_DEPTH)?;
-    b.add(b.mul(b.relu(x)?, SELU_SCALE)?, below)
+/// The real cube root.
+pub fn cbrt(b: &Builder, x: Value) -> Result<Value> {
+    b.mul(b.sign(x)?, b.pow(b.abs(x)?, 1.0 / 3.0)?)
 }
 
 /// The tangent.

@@ -2,7 +2,9 @@
 //!
 //! The coefficients are minimax fits for relative error, highest power first.
 
-use litesmith_ir::{Builder, Result, Value, fault};
+use litesmith_ir::{Builder, Result, Value};
+
+use crate::elementary::polynomial;
 
 /// `atanh(erf(x)) / x` as a polynomial in `x * x`, up to 4. The error in erf is below 1e-7.
 const ARTANH_OF_ERF: [f64; 7] = [
@@ -28,16 +30,6 @@ const LOG_OF_SCALED_ERFC: [f64; 9] = [
     0.993_437_23,
     -1.265_216_4,
 ];
-
-/// A polynomial of degree 1 or more by Horner's rule, from its coefficients, highest power first.
-pub fn polynomial(b: &Builder, x: Value, coefficients: &[f64]) -> Result<Value> {
-    let [first, second, rest @ ..] = coefficients else {
-        return Err(fault!("a polynomial needs two coefficients"));
-    };
-    let start = b.add(b.mul(x, *first)?, *second)?;
-    rest.iter()
-        .try_fold(start, |sum, &next| b.add(b.mul(sum, x)?, next))
-}
 
 /// The error function, in operators that XNNPACK takes.
 pub fn erf(b: &Builder, x: Value) -> Result<Value> {

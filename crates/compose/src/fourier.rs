@@ -9,7 +9,7 @@ use litesmith_ir::ops::Rfft2d;
 use litesmith_ir::{Builder, Dim, Result, Value, ensure};
 use litesmith_tensor::{DType, Tensor, limits};
 
-use crate::Complex;
+use crate::{Complex, project};
 
 /// The most entries in the matrix of a transform that is not split. Speech's 400 points fit.
 const DIRECT_ENTRIES: usize = 100_000;
@@ -141,7 +141,7 @@ fn half_spectrum(b: &Builder, x: Value, length: &Dim) -> Result<Complex> {
     let bins = length.floor_div(2) + 1;
     match split_length(length, length, &bins) {
         Some(_) => forward(b, Complex::of(b, x)?, length, &bins),
-        None => matrix(b, x, length, [length, &bins])?.map(&|roots| rows_times(b, x, roots)),
+        None => matrix(b, x, length, [length, &bins])?.map(&|roots| project(b, x, roots)),
     }
 }
 
@@ -157,7 +157,7 @@ fn forward(b: &Builder, z: Complex, length: &Dim, outputs: &Dim) -> Result<Compl
     let (batch, [inputs]) = b.split_dims(z.re)?;
     let Some(n) = split_length(length, &inputs, outputs) else {
         let roots = matrix(b, z.re, length, [&inputs, outputs])?;
-        return z.product(b, roots, &|rows, roots| rows_times(b, rows, roots));
+        return z.product(b, roots, &|rows, roots| project(b, rows, roots));
     };
     let rows = z.map(&|part| fitted(b, b.merge_leading(part, batch.len())?, 1, length))?;
     let spectrum = match (2..=n.isqrt()).rfind(|factor| n % factor == 0) {
@@ -166,13 +166,6 @@ fn forward(b: &Builder, z: Complex, length: &Dim, outputs: &Dim) -> Result<Compl
     };
     let dims = [batch, vec![outputs.clone()]].concat();
     spectrum.map(&|part| b.reshape(b.slice(part, 1, 0, outputs)?, &dims))
-}
-
-fn rows_times(b: &Builder, x: Value, matrix: Value) -> Result<Value> {
-    match b.rank(x) {
-        1 => b.squeeze(b.matmul(b.expand_dims(x, &[0])?, matrix)?, &[0]),
-        _ => b.matmul(x, matrix),
-    }
 }
 
 /// Sees each row as a `height` by `width` matrix, and transforms its columns and then its rows.

@@ -2,6 +2,7 @@
 //!
 //! Internal to litesmith: any release may change this crate.
 
+pub mod activations;
 mod axes;
 pub mod bits;
 mod blocks;
@@ -40,16 +41,16 @@ pub use blocks::{Spacing, gather_blocks};
 pub use complex::{Complex, conjugate};
 pub use convolution::{convolution, depthwise_filter, transposed_convolution};
 pub use detection::{Detections, decode_boxes};
-pub use einsum::einsum;
-pub use erf::{erf, erfc, polynomial};
+pub use einsum::{einsum, project};
+pub use erf::{erf, erfc};
 pub use fake_quant::{fake_quant, snap};
 pub use guard::guarded;
 pub use incomplete::{incomplete_beta, incomplete_gamma};
 pub use iteration::{Scan, in_loop, recur};
-pub use normalization::{BatchNorm, along_axis};
+pub use normalization::{BatchNorm, along_axis, moments};
 pub use philox::Philox;
 pub use pooling::{Pooling, padded_pool, pool};
-pub use search::{Side, search_sorted};
+pub use search::{Side, search_sorted, true_positions};
 pub use sliding::{Border, Channels, Sliding};
 pub use soft_suppression::{SoftSuppression, overlaps};
 pub use suppression::{Selected, Suppression, Ties, just_above};

@@ -1,9 +1,10 @@
 //! Solving and factoring batches of small real matrices, one column in each step of a loop.
 
-use litesmith_ir::ops::{ArgMax, BatchMatMul};
+use litesmith_ir::ops::BatchMatMul;
 use litesmith_ir::{Builder, Dim, Result, Value, broadcast, ensure};
 use litesmith_tensor::DType;
 
+use crate::Extreme;
 use crate::diagonals::grid;
 use crate::iteration::iterate;
 
@@ -89,10 +90,8 @@ impl<'a, 'g> Layout<'a, 'g> {
     fn pivoting(&self, matrices: Value, k: Value) -> Result<[Value; 2]> {
         let (b, down, rows) = (self.b, self.down(), self.rows);
         let sizes = b.select(b.less(rows, k)?, -1.0, b.abs(self.column(matrices, k)?)?)?;
-        let largest = ArgMax {
-            output_type: DType::I32,
-        };
-        let best = b.append_axes(b.op(largest, [sizes, b.int(down as i64)])?, 1)?;
+
+        let best = b.append_axes(Extreme::Largest.position(b, sizes, down)?, 1)?;
         let order = b.select(
             b.equal(rows, k)?,
             best,
@@ -150,6 +149,12 @@ pub fn determinant_factors(b: &Builder, matrices: Value) -> Result<Value> {
     // The pivots after a zero are not numbers.
     let is_singular = b.reduce_any(b.equal(pivots, 0.0)?, &[layout.down()], true)?;
     b.select(is_singular, 0.0, pivots)
+}
+
+/// The determinants.
+pub fn determinant(b: &Builder, matrices: Value) -> Result<Value> {
+    let factors = determinant_factors(b, matrices)?;
+    b.reduce_prod(factors, &[b.rank(factors) - 1], false)
 }
 
 /// Solves `matrices @ x = right` by substitution. The batches broadcast.

@@ -51,3 +51,9 @@ pub fn along_axis(b: &Builder, vector: Value, input: Value, axis: usize) -> Resu
     dims.resize(shape.len() - axis, Dim::new(1));
     b.reshape(vector, &dims)
 }
+
+/// The mean and the variance over some axes, which stay with size 1 if it `keeps` them.
+pub fn moments(b: &Builder, x: Value, axes: &[usize], keeps: bool) -> Result<[Value; 2]> {
+    let squares = b.squared_difference(x, b.mean(x, axes, true)?)?;
+    Ok([b.mean(x, axes, keeps)?, b.mean(squares, axes, keeps)?])
+}

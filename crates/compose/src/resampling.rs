@@ -8,7 +8,7 @@ use std::f64::consts::PI;
 use litesmith_ir::{Builder, Dim, Result, Value};
 use litesmith_tensor::DType;
 
-use crate::polynomial;
+use crate::elementary::polynomial;
 
 /// How the weight of a sample falls with its distance.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -1,5 +1,6 @@
-//! Finding where values belong in sorted sequences.
+//! Finding where values belong in sorted sequences, and where a condition holds.
 
+use litesmith_ir::ops::Where;
 use litesmith_ir::{Builder, Dim, Result, Value};
 use litesmith_tensor::DType;
 
@@ -42,4 +43,10 @@ pub fn search_sorted(b: &Builder, sequences: Value, values: Value, side: Side) -
         Ok([b.select(precedes(passed, values)?, further, places)?])
     })?;
     Ok(places)
+}
+
+/// The int32 positions, in row-major order, at which truth values hold.
+pub fn true_positions(b: &Builder, truths: Value) -> Result<Value> {
+    let found = b.op(Where, [b.flatten(truths)?])?;
+    b.cast(b.flatten(found)?, DType::I32)
 }

@@ -1,11 +1,10 @@
 //! Greedy selection of boxes in a loop, for rules of suppression that LiteRT's kernel lacks.
 
-use litesmith_ir::ops::ArgMax;
 use litesmith_ir::{Builder, Dim, Result, Value};
 use litesmith_tensor::DType;
 
-use crate::Selected;
 use crate::iteration::iterate;
+use crate::{Extreme, Selected};
 
 /// Selection in which each selected box changes the scores of the rest. Of equal scores the first wins.
 pub struct SoftSuppression<'a> {
@@ -36,12 +35,7 @@ impl SoftSuppression<'_> {
             iterate(b, steps, start, &|step, [open, indices, scores, count]| {
                 // ARG_MAX refuses an empty list, even in a loop that never runs.
                 let padded = b.pad_axis(open, 0, (Dim::new(0), Dim::new(1)), f64::NEG_INFINITY)?;
-                let best = b.op(
-                    ArgMax {
-                        output_type: DType::I32,
-                    },
-                    [padded, b.int(0)],
-                )?;
+                let best = Extreme::Largest.position(b, padded, 0)?;
                 let score = b.gather(open, best, 0)?;
                 let (is_slot, stays) = (
                     b.equal(slots, step)?,

@@ -6,8 +6,7 @@ use std::f64::consts::{PI, SQRT_2};
 
 use litesmith_ir::{Builder, Result, Value};
 
-use crate::elementary::{is_infinite, log1p};
-use crate::polynomial;
+use crate::elementary::{is_infinite, log1p, polynomial};
 
 /// `lgamma(w) - (w - 1/2) (log(w) - 1)` as a polynomial in `1 / w`, from `w = 1` up.
 const STIRLING_REST: [f64; 7] = [

@@ -3,9 +3,11 @@
 //! That kernel breaks ties between scores in no fixed way. It also queues each selected box again,
 //! and counts on the box to hide itself, so that one without area is selected for ever.
 
-use litesmith_ir::ops::{DynamicUpdateSlice, NonMaxSuppressionV4, TopK, While};
+use litesmith_ir::ops::{DynamicUpdateSlice, NonMaxSuppressionV4, TopK};
 use litesmith_ir::{Builder, Dim, Result, Value, ensure, fault};
 use litesmith_tensor::{DType, Tensor};
+
+use crate::in_loop;
 
 /// Which of two boxes with equal scores is taken first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -138,23 +140,19 @@ impl Suppression {
         let dims = [b.shape(scores)[0].clone(), self.limit.clone()];
         let (zero, rows) = (b.int(0), b.dim_value(&dims[0], &[scores])?);
         let zeros = |dims| b.broadcast_to(zero, dims, &[scores]);
-        let initial = [zero, zeros(&dims)?, zeros(&dims[..1])?];
-        let types = initial.map(|value| b.ty(value));
-        let body = b.region(&types, |carried| -> Result<_> {
-            let (row, selected) = (carried[0], select(carried[0])?);
+        let initial = vec![zeros(&dims)?, zeros(&dims[..1])?];
+        let results = in_loop(b, rows, initial, &|row, stacked| {
+            let selected = select(row)?;
             let put = |stacked, part, corner: &[Value]| {
                 let operands = [stacked, b.expand_dims(part, &[0])?, b.pack(corner, 0)?];
                 b.op(DynamicUpdateSlice, operands)
             };
             Ok(vec![
-                b.add(row, 1.0)?,
-                put(carried[1], selected.indices, &[row, zero])?,
-                put(carried[2], selected.count, &[row])?,
+                put(stacked[0], selected.indices, &[row, zero])?,
+                put(stacked[1], selected.count, &[row])?,
             ])
         })?;
-        let condition = b.region(&types, |carried| b.less(carried[0], rows).map(|x| vec![x]))?;
-        let results = b.declare(While, &initial, &[condition, body], types.into())?;
-        let (indices, count) = (results[1], results[2]);
+        let (indices, count) = (results[0], results[1]);
         Ok(Selected { indices, count })
     }
 }

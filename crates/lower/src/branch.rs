@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use litesmith_ir::ops::If;
 use litesmith_ir::{Builder, Region, Result, Type, Value, ensure, fault};
-
 use litesmith_tensor::limits;
 
 use crate::item::Outside;
@@ -12,6 +11,9 @@ use crate::{Context, Item};
 
 /// Builds one side of a choice.
 type Arm<'a> = &'a dyn Fn() -> Result<Vec<Item>>;
+
+/// Builds the branch that has this number.
+type Arms<'a> = &'a dyn Fn(usize) -> Result<Vec<Item>>;
 
 impl Context<'_, '_> {
     /// Runs `then` if `condition`, a boolean scalar, holds, and else `otherwise`. With a constant
@@ -61,12 +63,7 @@ impl Context<'_, '_> {
             |Slot { item, result }| result.map_or(item.clone(), |i| item.held_in(results[i]));
         Ok(slots.into_iter().map(item).collect())
     }
-}
 
-/// Builds the branch that has this number.
-type Arms<'a> = &'a dyn Fn(usize) -> Result<Vec<Item>>;
-
-impl Context<'_, '_> {
     /// Runs one of `count` branches by an integer scalar. One that is out of range on either side
     /// picks the last.
     pub fn choose(&self, index: &Item, count: usize, arms: Arms) -> Result<Vec<Item>> {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use litesmith_compose::elementary::working_type;
 use litesmith_ir::{Folder, Location, Model, Notice, Selection};
 use litesmith_lower::source::Input;
 use litesmith_tensor::Storage;
@@ -11,7 +12,7 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 use crate::error::Result;
 use crate::external::Files;
 use crate::interface::{self, Interface};
-use crate::tensor::{computed_as, dtype};
+use crate::tensor::dtype;
 use crate::{lower, proto};
 
 /// Whether `bytes` start as an ONNX model does. Protobuf has no mark, but writers put the fields
@@ -55,7 +56,7 @@ pub fn read(
         Interface::select(&source, &files, selection, folder)?.program(&source, &files)?;
     let mut model = lower::lower(&program, &selection.allowed.defined, folder)?;
     let is_half = |tensor: &proto::Tensor| {
-        dtype(tensor.data_type.into()).is_ok_and(|own| computed_as(own) != own)
+        dtype(tensor.data_type.into()).is_ok_and(|own| working_type(own) != own)
     };
     if tensors(&source).any(is_half) {
         model.notices.push(Notice {

@@ -1,5 +1,6 @@
 //! ONNX's element types, and its ways of storing a tensor.
 
+use litesmith_compose::elementary::working_type;
 use litesmith_tensor::{Constant, DType, Storage, Tensor, element_count, limits};
 
 use crate::error::{Error, Result};
@@ -41,14 +42,6 @@ pub(crate) fn dtype(code: i64) -> Result<DType> {
     })
 }
 
-/// The type in which elements are computed. LiteRT's kernels have no half precision.
-pub(crate) fn computed_as(dtype: DType) -> DType {
-    match dtype {
-        DType::F16 | DType::BF16 => DType::F32,
-        other => other,
-    }
-}
-
 fn shape(dims: &[i64]) -> Result<Vec<usize>> {
     let sizes = dims.iter().map(|&size| usize::try_from(size).ok());
     let sizes: Option<Vec<_>> = sizes.collect();
@@ -84,7 +77,7 @@ fn stored(tensor: &proto::Tensor, files: &Files) -> Result<Tensor> {
 /// A tensor in the type in which it is computed.
 pub(crate) fn dense(tensor: &proto::Tensor, files: &Files) -> Result<Constant> {
     let stored = Constant::from(stored(tensor, files)?);
-    if computed_as(stored.dtype()) == stored.dtype() {
+    if working_type(stored.dtype()) == stored.dtype() {
         return Ok(stored);
     }
     let widen = |half: &Tensor| Tensor::from_f64s(DType::F32, half.shape(), &half.to_f64s()?);

@@ -50,9 +50,7 @@ impl Attribute {
         };
         values.iter().filter_map(FunctionId::from_attribute)
     }
-}
 
-impl Attribute {
     /// A number, a text or a list of one kind of those, as a tensor.
     pub fn to_tensor(&self) -> Option<Constant> {
         let tensor = match self {

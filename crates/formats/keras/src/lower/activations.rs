@@ -1,6 +1,6 @@
 //! Activations: by name in a layer's settings, and as layers.
 
-use litesmith_compose::elementary::{expm1, selu, softplus, softsign};
+use litesmith_compose::activations::{celu, elu, leaky_relu, selu, softplus, softsign};
 use litesmith_lower::source::FromAttribute;
 
 use super::part::Part;
@@ -108,31 +108,6 @@ pub(super) fn rectify(cx: &Context) -> Result<Value> {
         true => Ok(positive),
         false => cx.sub(positive, cx.mul(cx.relu(cx.sub(start, x)?)?, slope)?),
     }
-}
-
-pub(super) fn leaky_relu(b: &Builder, x: Value, slope: f64) -> Result<Value> {
-    match slope == 0.0 {
-        true => b.relu(x),
-        false => b.op(
-            ops::LeakyRelu {
-                alpha: slope as f32,
-            },
-            [x],
-        ),
-    }
-}
-
-pub(super) fn elu(b: &Builder, x: Value, alpha: f64) -> Result<Value> {
-    let plain = b.op(ops::Elu, [x])?;
-    match alpha == 1.0 {
-        true => Ok(plain),
-        false => leaky_relu(b, plain, alpha),
-    }
-}
-
-pub(super) fn celu(b: &Builder, x: Value, alpha: f64) -> Result<Value> {
-    let negative = expm1(b, b.div(b.minimum(x, 0.0)?, alpha)?)?;
-    b.add(b.relu(x)?, b.mul(negative, alpha)?)
 }
 
 pub(super) fn threshold(b: &Builder, x: Value, least: f64, otherwise: f64) -> Result<Value> {

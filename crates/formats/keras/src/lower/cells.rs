@@ -1,10 +1,9 @@
 //! One step of a recurrent layer. A cell gives its output, and then its new states.
 
-use litesmith_compose::convolution;
+use litesmith_compose::{convolution, project};
 
 use super::activations::activate_by;
 use super::convolution::{add_bias, in_place, kernel, sliding_of};
-use super::dense::project;
 use super::part::Part;
 use super::prelude::*;
 

@@ -1,6 +1,6 @@
 //! Dense layers and embeddings, in floats or as Keras quantizes them to int8.
 
-use litesmith_compose::einsum;
+use litesmith_compose::{einsum, project};
 
 use super::QUANTIZATION;
 use super::activations::activate;
@@ -35,14 +35,6 @@ pub(super) const LOWERINGS: &[Lowering] = &[
 fn finish(cx: &Context, product: Value) -> Result<Value> {
     let bias = optional_weight(cx, "bias")?;
     activate(cx, bias.map_or(Ok(product), |bias| cx.add(product, bias))?)
-}
-
-/// Multiplies along the last axis, at any rank.
-pub(super) fn project(b: &Builder, x: Value, kernel: Value) -> Result<Value> {
-    match b.rank(x) {
-        1 => b.squeeze(b.matmul(b.expand_dims(x, &[0])?, kernel)?, &[0]),
-        _ => b.matmul(x, kernel),
-    }
 }
 
 fn dense(cx: &Context) -> Result<Value> {

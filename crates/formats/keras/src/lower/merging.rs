@@ -1,6 +1,7 @@
 //! Layers that make one tensor of several, and one mask of theirs.
 
 use litesmith_compose::einsum;
+use litesmith_lower::Binary;
 
 use super::normalization::unit_length;
 use super::prelude::*;
@@ -68,7 +69,7 @@ fn unites_masks(cx: &Context) -> bool {
 fn fold(
     b: &Builder,
     values: impl IntoIterator<Item = Value>,
-    combine: Combine,
+    combine: Binary,
 ) -> Result<Option<Value>> {
     let mut values = values.into_iter();
     let first = values.next();
@@ -76,8 +77,6 @@ fn fold(
         .map(|first| values.try_fold(first, |all, next| combine(b, all, next)))
         .transpose()
 }
-
-type Combine = fn(&Builder, Value, Value) -> Result<Value>;
 
 /// Where any part counts, unless one of them has no mask.
 fn union(b: &Builder, parts: &[Operand]) -> Result<Option<Value>> {
@@ -131,7 +130,7 @@ fn product(b: &Builder, parts: &[Operand]) -> Result<Value> {
 }
 
 /// A masked operand is left out.
-fn extreme(b: &Builder, parts: &[Operand], combine: Combine) -> Result<Value> {
+fn extreme(b: &Builder, parts: &[Operand], combine: Binary) -> Result<Value> {
     let step = |all: Operand, next: &Operand| {
         let new = next
             .mask

@@ -1,6 +1,6 @@
 //! Layers that rescale a tensor, by stored statistics or by its own.
 
-use litesmith_compose::{BatchNorm, along_axis};
+use litesmith_compose::{BatchNorm, along_axis, moments};
 
 use super::prelude::*;
 use super::training::at_inference;
@@ -119,12 +119,6 @@ pub(super) fn by_statistics(
     let factor = cx.mul(scale, cx.rsqrt(cx.add(variance, epsilon)?)?)?;
     let shift = cx.sub(offset, cx.mul(mean, factor)?)?;
     affine(cx, x, [Some(factor), Some(shift)], &axes)
-}
-
-/// The mean and the variance over some axes.
-pub(super) fn moments(b: &Builder, x: Value, axes: &[usize], keeps: bool) -> Result<[Value; 2]> {
-    let squares = b.squared_difference(x, b.mean(x, axes, true)?)?;
-    Ok([b.mean(x, axes, keeps)?, b.mean(squares, axes, keeps)?])
 }
 
 fn centred(b: &Builder, x: Value, axes: &[usize], epsilon: f64) -> Result<Value> {

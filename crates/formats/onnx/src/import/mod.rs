@@ -6,6 +6,7 @@
 mod attributes;
 mod scope;
 
+use litesmith_compose::elementary::working_type;
 use litesmith_lower::source::{Attribute, Function, FunctionId, Node, Operand};
 use litesmith_tensor::limits;
 use prost::Message;
@@ -17,7 +18,6 @@ use crate::external::Files;
 use crate::interface::{Interface, fed};
 use crate::lower::{self, NEWEST_OPSET, reader};
 use crate::proto;
-use crate::tensor::computed_as;
 
 /// A local function's domain, name and overload.
 type Key<'a> = [&'a str; 3];
@@ -72,11 +72,11 @@ impl<'a> Importer<'a> {
         let mut scope = Scope::new("", interface.inputs.len());
         for (position, input) in interface.inputs.iter().enumerate() {
             let mut operand = Operand::Parameter(position);
-            if computed_as(input.dtype) != input.dtype {
+            if working_type(input.dtype) != input.dtype {
                 operand = scope.add(reader::convert(
                     &input.name,
                     operand,
-                    computed_as(input.dtype),
+                    working_type(input.dtype),
                 ));
             }
             scope.cut(&input.name, operand);
@@ -90,7 +90,7 @@ impl<'a> Importer<'a> {
         self.graph(&mut scope, self.model.main()?, setting)?;
         for (name, dtype) in &interface.outputs {
             let mut operand = scope.find(name);
-            if let Some(half) = dtype.filter(|&dtype| computed_as(dtype) != dtype) {
+            if let Some(half) = dtype.filter(|&dtype| working_type(dtype) != dtype) {
                 operand = scope.add(reader::convert(name, operand, half));
             }
             scope.draft.results.push(operand);

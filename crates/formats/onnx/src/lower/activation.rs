@@ -1,8 +1,10 @@
 //! Activation functions.
 
-use litesmith_compose::elementary::{softplus, softsign};
+use litesmith_compose::Extreme;
+use litesmith_compose::activations::{celu, elu, leaky_relu, softplus, softsign};
+use litesmith_ir::Builder;
+use litesmith_lower::{direct, unary};
 
-use super::arithmetic::{direct, unary};
 use super::prelude::*;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
@@ -12,7 +14,9 @@ pub(super) const LOWERINGS: &[Lowering] = &[
             cx.real("beta", 0.0)?,
         )
     }),
-    Lowering::single("Celu", celu),
+    Lowering::single("Celu", |cx| {
+        celu(cx, cx.operand(0)?, cx.real("alpha", 1.0)?)
+    }),
     Lowering::multiple("Dropout", dropout).ignoring(&["is_test", "ratio", "seed"]),
     Lowering::single("Elu", |cx| elu(cx, cx.operand(0)?, cx.real("alpha", 1.0)?)),
     Lowering::single("GeGLU", |cx| {
@@ -71,7 +75,7 @@ pub(super) fn named(
 ) -> Result<Named> {
     let mut alpha = |default: f32| f64::from(alpha().unwrap_or(default));
     let mut beta = |default: f32| f64::from(beta().unwrap_or(default));
-    let with = |function: fn(&Context, Value, f64) -> Result<Value>, alpha| -> Named {
+    let with = |function: fn(&Builder, Value, f64) -> Result<Value>, alpha| -> Named {
         Box::new(move |cx, x| function(cx, x, alpha))
     };
     Ok(match &*name.to_lowercase() {
@@ -111,34 +115,8 @@ fn relu(cx: &Context) -> Result<Value> {
     }
 }
 
-pub(super) fn leaky_relu(cx: &Context, x: Value, alpha: f64) -> Result<Value> {
-    cx.op(
-        ops::LeakyRelu {
-            alpha: alpha as f32,
-        },
-        [x],
-    )
-}
-
-fn thresholded(cx: &Context, x: Value, threshold: f64) -> Result<Value> {
-    cx.select(cx.greater(x, threshold)?, x, 0.0)
-}
-
-fn elu(cx: &Context, x: Value, alpha: f64) -> Result<Value> {
-    if alpha == 1.0 {
-        return cx.op(ops::Elu, [x]);
-    }
-    let below = cx.op(ops::Elu, [cx.minimum(x, 0.0)?])?;
-    cx.add(cx.relu(x)?, cx.mul(below, alpha)?)
-}
-
-fn celu(cx: &Context) -> Result<Value> {
-    let ([x], alpha) = (cx.operands()?, cx.real("alpha", 1.0)?);
-    if alpha > 0.0 {
-        return cx.mul(cx.op(ops::Elu, [cx.div(x, alpha)?])?, alpha);
-    }
-    let curve = cx.mul(compose::elementary::expm1(cx, cx.div(x, alpha)?)?, alpha)?;
-    cx.add(cx.relu(x)?, cx.minimum(curve, 0.0)?)
+fn thresholded(b: &Builder, x: Value, threshold: f64) -> Result<Value> {
+    b.select(b.greater(x, threshold)?, x, 0.0)
 }
 
 fn selu(cx: &Context) -> Result<Value> {
@@ -247,12 +225,7 @@ pub(super) fn rows_as_of(
 
 fn hardmax(cx: &Context, rows: Value) -> Result<Value> {
     let last = cx.rank(rows) - 1;
-    let best = cx.op(
-        ops::ArgMax {
-            output_type: DType::I32,
-        },
-        [rows, cx.int(last as i64)],
-    )?;
+    let best = Extreme::Largest.position(cx, rows, last)?;
     let places = cx.iota(&cx.dim(rows, last)?, &[rows])?;
     cx.cast(cx.equal(cx.append_axes(best, 1)?, places)?, cx.dtype(rows))
 }

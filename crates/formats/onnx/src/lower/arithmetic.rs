@@ -1,10 +1,11 @@
 //! Elementwise arithmetic, comparisons, logic and casts.
 
 use litesmith_compose::{bits, elementary};
-use litesmith_ir::{Builder, Op};
+use litesmith_ir::Op;
+use litesmith_lower::{binary, direct, unary};
 
 use super::prelude::*;
-use crate::tensor::{computed_as, dtype};
+use crate::tensor::dtype;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("Abs", |cx| direct(cx, ops::Abs)),
@@ -69,21 +70,6 @@ pub(super) const LOWERINGS: &[Lowering] = &[
 
 /// These matter only to floats of 8 bits, which are refused.
 const SMALL_FLOATS: &[&str] = &["round_mode", "saturate"];
-
-/// The core operator that means the same.
-pub(super) fn direct(cx: &Context, op: impl Into<Op>) -> Result<Value> {
-    cx.op(op, cx.all_operands()?)
-}
-
-pub(super) fn unary(cx: &Context, function: fn(&Builder, Value) -> Result<Value>) -> Result<Value> {
-    let [x] = cx.operands()?;
-    function(cx, x)
-}
-
-fn binary(cx: &Context, function: fn(&Builder, Value, Value) -> Result<Value>) -> Result<Value> {
-    let [x, y] = cx.operands()?;
-    function(cx, x, y)
-}
 
 /// Combines any number of inputs, two at a time.
 fn chained(cx: &Context, op: impl Into<Op> + Clone) -> Result<Value> {
@@ -159,7 +145,8 @@ fn reinterpret(cx: &Context) -> Result<Value> {
     let ([x], code) = (cx.operands()?, cx.attribute("to")?);
     let (from, to) = (cx.dtype(x), dtype(code).map_err(|error| fault!("{error}"))?);
     // Half precision has been widened, so its bits are gone.
-    let keeps_bits = from.size().is_some() && from.size() == to.size() && computed_as(to) == to;
+    let keeps_bits =
+        from.size().is_some() && from.size() == to.size() && elementary::working_type(to) == to;
     ensure!(keeps_bits, "{from} cannot be read as {to}");
     cx.bitcast(x, to)
 }

@@ -48,8 +48,8 @@ fn suppress(cx: &Context) -> Result<Value> {
         cx.pack(&[counting(0)?, counting(1)?, selected.indices], 3)?,
         3,
     )?;
-    let kept = cx.cast(cx.op(ops::Where, [cx.flatten(is_filled)?])?, DType::I32)?;
-    cx.cast(cx.gather(rows, cx.flatten(kept)?, 0)?, DType::I64)
+    let kept = compose::true_positions(cx, is_filled)?;
+    cx.cast(cx.gather(rows, kept, 0)?, DType::I64)
 }
 
 /// How regions are cut into bins, and those sampled.

@@ -231,8 +231,7 @@ fn compress(cx: &Context) -> Result<Value> {
         None => (cx.flatten(x)?, 0),
     };
     let [_] = cx.dims(condition)?;
-    let kept = cx.cast(cx.op(ops::Where, [condition])?, DType::I32)?;
-    cx.gather(x, cx.flatten(kept)?, axis)
+    cx.gather(x, compose::true_positions(cx, condition)?, axis)
 }
 
 fn one_hot(cx: &Context) -> Result<Value> {

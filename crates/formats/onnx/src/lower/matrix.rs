@@ -1,12 +1,14 @@
 //! Matrix products and determinants.
 
+use litesmith_compose::linear_algebra::determinant;
 use litesmith_ir::Graph;
+use litesmith_lower::unary;
 use litesmith_tensor::Constant;
 
 use super::prelude::*;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
-    Lowering::single("Det", determinant),
+    Lowering::single("Det", |cx| unary(cx, determinant)),
     Lowering::single("Einsum", |cx| {
         let equation = cx.attribute::<String>("equation")?.replace(' ', "");
         compose::einsum(cx, &equation, &cx.all_operands()?)
@@ -168,9 +170,4 @@ fn grouped_product(cx: &Context) -> Result<Value> {
         cx.given(3)?,
     )?;
     cx.gather_paired(all, cx.cast(groups, DType::I32)?, 1)
-}
-
-fn determinant(cx: &Context) -> Result<Value> {
-    let factors = compose::linear_algebra::determinant_factors(cx, cx.operand(0)?)?;
-    cx.reduce_prod(factors, &[cx.rank(factors) - 1], false)
 }

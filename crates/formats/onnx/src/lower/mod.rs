@@ -28,6 +28,7 @@ mod sequence;
 mod signal;
 mod sizes;
 mod slicing;
+mod windows;
 
 use litesmith_ir::{Folder, Model};
 use litesmith_lower::source::Program;

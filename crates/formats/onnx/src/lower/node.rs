@@ -1,7 +1,9 @@
 //! ONNX's conventions for a node's inputs and attributes.
 
+use litesmith_compose::elementary::working_type;
+
 use super::prelude::*;
-use crate::tensor::{computed_as, dtype};
+use crate::tensor::dtype;
 
 /// What lowerings ask of an ONNX node.
 pub(super) trait OnnxNode {
@@ -83,7 +85,7 @@ impl OnnxNode for Context<'_, '_> {
             .map(dtype)
             .transpose()
             .map_err(|error| fault!("{error}"))?;
-        Ok(stated.map(computed_as))
+        Ok(stated.map(working_type))
     }
 
     fn listed(&self, name: &str, position: usize) -> Result<Option<Vec<i64>>> {

@@ -83,12 +83,8 @@ fn batch(cx: &Context) -> Result<Vec<Value>> {
     let mut running = Vec::new();
     if is_training {
         let axes: Vec<_> = (0..cx.rank(x)).filter(|&axis| axis != 1).collect();
-        let mean = cx.mean(x, &axes, true)?;
-        let variance = cx.mean(cx.squared_difference(x, mean)?, &axes, false)?;
-        for (stored, current) in [
-            (&mut norm.mean, cx.flatten(mean)?),
-            (&mut norm.variance, variance),
-        ] {
+        let [mean, variance] = compose::moments(cx, x, &axes, false)?;
+        for (stored, current) in [(&mut norm.mean, mean), (&mut norm.variance, variance)] {
             running.push(cx.add(cx.mul(*stored, momentum)?, cx.mul(current, 1.0 - momentum)?)?);
             *stored = current;
         }

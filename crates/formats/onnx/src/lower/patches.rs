@@ -5,8 +5,9 @@ use litesmith_compose::resampling::Filter;
 use litesmith_compose::segments::{Combination, Segments};
 use litesmith_compose::{Border, Channels, Sliding};
 
-use super::convolution::{Windows, biased, windows_and_filter};
+use super::convolution::{biased, windows_and_filter};
 use super::prelude::*;
+use super::windows::Windows;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("Col2Im", fold),

@@ -1,10 +1,10 @@
 //! Pools, and the inverse of one.
 
 use litesmith_compose::segments::scatter;
-use litesmith_compose::{Channels, Pooling, padded_pool};
+use litesmith_compose::{Channels, Extreme, Pooling, padded_pool};
 
-use super::convolution::{AutoPad, Windows};
 use super::prelude::*;
+use super::windows::{AutoPad, Windows};
 
 pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("AveragePool", |cx| average(cx, cx.operand(0)?)),
@@ -173,12 +173,7 @@ fn maximum(cx: &Context) -> Result<Vec<Value>> {
     let found = Channels::First.as_last(cx, positions, &|positions| {
         let image = cx.transpose(cx.cast(x, DType::F32)?, &Channels::First.last_order(rank))?;
         let rows = |image, filler| cx.swap_axes(pool.unfolded(cx, image, filler)?, rank - 1, rank);
-        let best = cx.op(
-            ops::ArgMax {
-                output_type: DType::I32,
-            },
-            [rows(image, f64::NEG_INFINITY)?, cx.int(rank as i64)],
-        )?;
+        let best = Extreme::Largest.position(cx, rows(image, f64::NEG_INFINITY)?, rank)?;
         cx.gather_paired(rows(positions, 0.0)?, best, rank)
     })?;
     Ok(vec![largest, cx.cast(found, DType::I64)?])

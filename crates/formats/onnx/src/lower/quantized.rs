@@ -1,8 +1,9 @@
 //! Operators on quantized tensors, as the same operators on the floats that those stand for.
 
+use litesmith_compose::activations::leaky_relu;
 use litesmith_ir::ops::{Levels, Snap, Snapping};
 
-use super::activation::{leaky_relu, rows_as_of};
+use super::activation::rows_as_of;
 use super::convolution::convolve;
 use super::matrix::{product, scaled_product};
 use super::packed::dequantized_constant;

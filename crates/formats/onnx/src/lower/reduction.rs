@@ -1,6 +1,6 @@
 //! Reductions, running sums and rankings.
 
-use litesmith_compose::elementary::{is_infinite, log1p};
+use litesmith_compose::elementary::log_add_exp;
 use litesmith_compose::segments::{Combination, Segments};
 use litesmith_compose::{Extreme, Scan};
 
@@ -164,19 +164,8 @@ fn running_product(cx: &Context) -> Result<Value> {
 
 fn running_log_sum_exp(cx: &Context) -> Result<Value> {
     let [x] = cx.operands()?;
-    let combine = |a, b| {
-        let gap = cx.select(cx.equal(a, b)?, 0.0, cx.abs(cx.sub(a, b)?)?)?;
-        let high = cx.maximum(a, b)?;
-        let sum = cx.add(high, log1p(cx, cx.exp(cx.neg(gap)?)?)?)?;
-        // LiteRT's own sum would make an infinity finite.
-        cx.select(
-            cx.and(is_infinite(cx, high)?, cx.equal(gap, gap)?)?,
-            high,
-            sum,
-        )
-    };
     let scan = Scan {
-        combine: &combine,
+        combine: &|a, b| log_add_exp(cx, a, b),
         neutral: f64::NEG_INFINITY,
         exclusive: false,
         reverse: false,

@@ -1,6 +1,7 @@
 //! Arithmetic, comparisons and conversions, element by element.
 
 use litesmith_compose::{Complex, bits, elementary};
+use litesmith_lower::{Binary, Unary};
 use litesmith_tensor::Tensor;
 
 use super::broadcasting::pointwise;
@@ -79,9 +80,6 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     }),
     Lowering::single("is_finite", |cx| unary(cx, elementary::is_finite)),
 ];
-
-pub(super) type Unary = fn(&Builder, Value) -> Result<Value>;
-pub(super) type Binary = fn(&Builder, Value, Value) -> Result<Value>;
 
 pub(super) fn unary(cx: &Context, work: Unary) -> Result<Value> {
     pointwise(cx, cx.operands()?, |[x]| work(cx, x))

@@ -1,6 +1,6 @@
 //! Reductions by any region, and batch normalization.
 
-use litesmith_compose::{BatchNorm, in_loop};
+use litesmith_compose::{BatchNorm, Extreme, in_loop, moments};
 use litesmith_ir::ops::Steps;
 
 use super::broadcasting::narrow;
@@ -25,11 +25,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::multiple("batch_norm_training", |cx| {
         let input = cx.operand(0)?;
         let axes = other_axes(cx.rank(input), &[&[cx.attribute("feature_index")?]])?;
-        let mean = cx.mean(input, &axes, true)?;
-        let (mean, variance) = (
-            cx.flatten(mean)?,
-            cx.mean(cx.squared_difference(input, mean)?, &axes, false)?,
-        );
+        let [mean, variance] = moments(cx, input, &axes, false)?;
         Ok(vec![normalized(cx, mean, variance)?, mean, variance])
     }),
 ];
@@ -91,14 +87,13 @@ pub(super) fn reduce(
     if let (&[_, indices], &[axis]) = (inputs, axes)
         && let Some(monoid) = searched_extreme(cx, region, indices, initial, cx.rank(input) - axis)
     {
-        let (output_type, operands) = (DType::I32, [input, cx.int(axis as i64)]);
-        let position = match monoid {
-            Monoid::Maximum => cx.op(ops::ArgMax { output_type }, operands)?,
-            _ => cx.op(ops::ArgMin { output_type }, operands)?,
+        let extreme = match monoid {
+            Monoid::Maximum => Extreme::Largest,
+            _ => Extreme::Smallest,
         };
         return Ok(vec![
             monoid.reduce(cx, input, axes)?,
-            cx.cast(position, cx.dtype(indices))?,
+            cx.cast(extreme.position(cx, input, axis)?, cx.dtype(indices))?,
         ]);
     }
     let listed = |&input: &Value| {

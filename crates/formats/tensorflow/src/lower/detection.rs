@@ -134,28 +134,18 @@ fn post_process(cx: &Context) -> Result<Vec<Item>> {
     Ok(results.into_iter().map(Item::from).collect())
 }
 
-/// The size that a scalar operand holds, which data may decide.
-fn size(cx: &Context, scalar: Value) -> Result<Dim> {
-    let scalar = cx.reshape(cx.cast(scalar, DType::I32)?, &[])?;
-    if let Some([size]) = cx.graph().dims_in(scalar).as_deref() {
-        ensure!(size.bounds().1 >= 0, "it cannot select {size} boxes");
-        return Ok(size.clone());
-    }
-    let positions = cx.op(ops::Range, [cx.int(0), scalar, cx.int(1)])?;
-    Ok(cx.shape(positions).count())
-}
-
 fn combined(cx: &Context) -> Result<Vec<Value>> {
     /// TensorFlow ranks the places that a class leaves empty as if they had this score.
     const VACANT: f32 = -1.0;
     let [boxes, scores, per_class, total, overlap, score] = cx.operands()?;
+    let ([limit], [mut total]) = (cx.sizes(per_class)?, cx.sizes(total)?);
     let suppression = Suppression {
-        limit: size(cx, per_class)?,
+        limit,
         overlap: just_above(cx, overlap)?,
         score,
         ties: Ties::Any,
     };
-    let mut total = size(cx, total)?;
+
     if cx.attribute_or("pad_per_class", false)?
         && let Some(classes) = cx.shape(scores).last()
     {
@@ -182,7 +172,7 @@ pub(super) fn padded(cx: &Context, operands: &[Value]) -> Result<Option<Vec<Valu
     let ([batch @ .., n, corners], true) = (&*shape, fits) else {
         return Ok(None);
     };
-    let (images, limit): (Dim, _) = (batch.iter().product(), size(cx, limit)?);
+    let (images, [limit]) = (batch.iter().product::<Dim>(), cx.sizes(limit)?);
     let dims = [images, Dim::new(1), n.clone(), corners.clone()];
     let (boxes, scores) = (cx.reshape(boxes, &dims)?, cx.reshape(scores, &dims[..3])?);
     // The body takes a box with no positive coordinate for one that it has dropped.

@@ -1,7 +1,8 @@
 //! Mathematical functions that are composed of several core operators.
 
 use litesmith_compose::elementary::{self, widened};
-use litesmith_compose::{Complex, bits, conjugate, incomplete_beta, incomplete_gamma, special};
+use litesmith_compose::{Complex, activations, bits, conjugate, special};
+use litesmith_compose::{incomplete_beta, incomplete_gamma};
 
 use super::prelude::*;
 
@@ -12,9 +13,9 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("Expm1", |cx| {
         real_or_complex(cx, elementary::expm1, elementary::expm1)
     }),
-    Lowering::single("Softplus", |cx| real(cx, elementary::softplus)),
-    Lowering::single("Softsign", |cx| real(cx, elementary::softsign)),
-    Lowering::single("Selu", |cx| real(cx, elementary::selu)),
+    Lowering::single("Softplus", |cx| real(cx, activations::softplus)),
+    Lowering::single("Softsign", |cx| real(cx, activations::softsign)),
+    Lowering::single("Selu", |cx| real(cx, activations::selu)),
     Lowering::single("Tan", |cx| unary(cx, elementary::tan)),
     Lowering::single("Asin", |cx| real(cx, elementary::asin)),
     Lowering::single("Acos", |cx| real(cx, elementary::acos)),

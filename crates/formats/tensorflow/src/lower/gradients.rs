@@ -1,6 +1,6 @@
 //! The operators that automatic differentiation adds, for models that compute their own gradients.
 
-use litesmith_compose::elementary::{SELU_DEPTH, SELU_SCALE};
+use litesmith_compose::activations::{SELU_DEPTH, SELU_SCALE};
 use litesmith_compose::segments::{Combination, Segments};
 use litesmith_compose::windows;
 

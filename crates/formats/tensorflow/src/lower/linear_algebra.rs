@@ -2,7 +2,7 @@
 
 use litesmith_compose::elementary::widened;
 use litesmith_compose::linear_algebra::{Triangle, cholesky, determinant_factors, inverse, qr};
-use litesmith_compose::linear_algebra::{lu, solve, solve_triangular};
+use litesmith_compose::linear_algebra::{determinant, lu, solve, solve_triangular};
 use litesmith_compose::spectral::{Singular, singular, symmetric_eigen};
 
 use super::prelude::*;
@@ -45,11 +45,6 @@ fn triangular(cx: &Context) -> Result<Value> {
         Triangle::Upper
     };
     solve_triangular(cx, oriented(cx)?, cx.operand(1)?, triangle)
-}
-
-fn determinant(cx: &Context, matrices: Value) -> Result<Value> {
-    let factors = determinant_factors(cx, matrices)?;
-    cx.reduce_prod(factors, &[cx.rank(factors) - 1], false)
 }
 
 /// Gives the sign, and the logarithm of the magnitude.

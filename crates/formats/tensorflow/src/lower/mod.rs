@@ -131,28 +131,9 @@ pub fn operators() -> Vec<&'static str> {
 /// What every family needs in scope.
 mod prelude {
     pub(super) use litesmith_ir::{Builder, Dim, Op, Result, Value, ensure, fault, ops};
+    pub(super) use litesmith_lower::{Binary, Unary, binary, direct, unary};
     pub(super) use litesmith_lower::{Context, Item, Lowering};
     pub(super) use litesmith_tensor::DType;
-
-    /// The core operator `op` on the node's inputs, in their order.
-    pub(super) fn direct(cx: &Context, op: impl Into<Op>) -> Result<Value> {
-        cx.op(op.into(), cx.all_operands()?)
-    }
-
-    pub(super) type Unary = fn(&Builder, Value) -> Result<Value>;
-    pub(super) type Binary = fn(&Builder, Value, Value) -> Result<Value>;
-
-    /// A composition on the node's one input.
-    pub(super) fn unary(cx: &Context, function: Unary) -> Result<Value> {
-        let [input] = cx.operands()?;
-        function(cx, input)
-    }
-
-    /// A composition on the node's two inputs.
-    pub(super) fn binary(cx: &Context, function: Binary) -> Result<Value> {
-        let [left, right] = cx.operands()?;
-        function(cx, left, right)
-    }
 
     /// An integer attribute, as core operators hold them.
     pub(super) fn small(cx: &Context, name: &str, default: i32) -> Result<i32> {

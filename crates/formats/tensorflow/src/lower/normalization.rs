@@ -1,6 +1,6 @@
 //! Biases, batch normalization and softmax.
 
-use litesmith_compose::{BatchNorm, along_axis};
+use litesmith_compose::{BatchNorm, along_axis, moments};
 
 use super::convolution::channels;
 use super::prelude::*;
@@ -42,9 +42,7 @@ fn fused_batch_norm(cx: &Context) -> Result<Vec<Value>> {
 
     let others: Vec<_> = (0..cx.rank(input)).filter(|&other| other != axis).collect();
     let wide = cx.cast(input, cx.dtype(scale))?;
-    let mean = cx.mean(wide, &others, false)?;
-    let squares = cx.squared_difference(wide, along_axis(cx, mean, input, axis)?)?;
-    let variance = cx.mean(squares, &others, false)?;
+    let [mean, variance] = moments(cx, wide, &others, false)?;
     let axes = others.iter().map(|&axis| axis as i32).collect();
     let normalized = cx.op(ops::LayerNorm { axes, epsilon }, [wide])?;
     let scaled = cx.mul(normalized, along_axis(cx, scale, input, axis)?)?;

@@ -1,11 +1,11 @@
 //! Operators that order, search or tell apart elements.
 
+use litesmith_compose::Extreme::{Largest, Smallest};
 use litesmith_compose::segments::Segments;
-use litesmith_compose::{Side, search_sorted};
+use litesmith_compose::{Side, search_sorted, true_positions};
 use litesmith_ir::resolve_axis;
 
 use super::prelude::*;
-use super::scatter::true_positions;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::multiple("TopK", |cx| top(cx, cx.int(small(cx, "k", 0)?.into())))
@@ -46,7 +46,6 @@ fn top(cx: &Context, count: Value) -> Result<Vec<Value>> {
 
 /// The `count` largest along the last axis, or else the smallest, and their positions.
 fn extremes(cx: &Context, x: Value, count: Value, largest: bool) -> Result<[Value; 2]> {
-    use litesmith_compose::Extreme::{Largest, Smallest};
     let extreme = if largest { Largest } else { Smallest };
     extreme.take(cx, x, count, cx.rank(x).saturating_sub(1))
 }
@@ -147,12 +146,7 @@ fn first_equal(cx: &Context, slices: Value) -> Result<Value> {
     let shape = cx.shape(slices);
     let rows = cx.reshape(slices, &[shape[0].clone(), shape[1..].iter().product()])?;
     let same = cx.reduce_all(cx.equal(cx.expand_dims(rows, &[1])?, rows)?, &[2], false)?;
-    cx.op(
-        ops::ArgMax {
-            output_type: DType::I32,
-        },
-        [cx.cast(same, DType::I32)?, cx.int(1)],
-    )
+    Largest.position(cx, cx.cast(same, DType::I32)?, 1)
 }
 
 fn difference(cx: &Context) -> Result<Vec<Value>> {

@@ -1,7 +1,7 @@
 //! Reductions along axes.
 
 use litesmith_compose::Scan;
-use litesmith_compose::elementary::{softplus, widened};
+use litesmith_compose::elementary::log_add_exp;
 use litesmith_ir::resolve_axis;
 
 use super::prelude::*;
@@ -38,7 +38,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("Cumsum", cumsum),
     Lowering::single("Cumprod", |cx| scan(cx, 1.0, |b, x, y| b.mul(x, y))),
     Lowering::single("CumulativeLogsumexp", |cx| {
-        scan(cx, f64::NEG_INFINITY, log_of_sum)
+        scan(cx, f64::NEG_INFINITY, log_add_exp)
     }),
 ];
 
@@ -102,18 +102,4 @@ fn scan(cx: &Context, neutral: f64, combine: Binary) -> Result<Value> {
         reverse: cx.attribute_or("reverse", false)?,
     };
     scan.apply(cx, input, cx.constant_axis(axis, input)?)
-}
-
-/// `log(exp(x) + exp(y))`. An infinite operand that is the larger is the result.
-fn log_of_sum(b: &Builder, x: Value, y: Value) -> Result<Value> {
-    let (larger, smaller) = (b.maximum(x, y)?, b.minimum(x, y)?);
-    let sum = b.add(
-        larger,
-        widened(b, b.sub(smaller, larger)?, &|gap| softplus(b, gap))?,
-    )?;
-    b.select(
-        litesmith_compose::elementary::is_infinite(b, larger)?,
-        larger,
-        sum,
-    )
 }

@@ -1,6 +1,7 @@
 //! Operators that write elements by position or by index.
 
 use litesmith_compose::segments::{Combination, Segments, scatter, scatter_into_zeros};
+use litesmith_compose::true_positions;
 
 use super::indexing::{masks, require_valid_indices};
 use super::patches::places;
@@ -128,11 +129,6 @@ fn partition(cx: &Context) -> Result<Vec<Value>> {
         )
     };
     (0..count).map(part).collect()
-}
-
-/// The int32 positions at which a vector is true.
-pub(super) fn true_positions(cx: &Context, truths: Value) -> Result<Value> {
-    cx.cast(cx.flatten(cx.op(ops::Where, [truths])?)?, DType::I32)
 }
 
 fn invert_permutation(cx: &Context) -> Result<Value> {

@@ -1,10 +1,9 @@
 //! Sparse tensors, as lists of coordinates and values.
 
-use litesmith_compose::conjugate;
 use litesmith_compose::segments::{Combination, Segments, scatter, scatter_into_zeros};
+use litesmith_compose::{Extreme, conjugate, true_positions};
 
 use super::prelude::*;
-use super::scatter::true_positions;
 
 pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("SparseToDense", to_dense).ignoring(&["validate_indices"]),
@@ -148,12 +147,7 @@ fn best_path(cx: &Context) -> Result<Vec<Value>> {
         from_end @ ..0 => classes + from_end,
         index => index.into(),
     };
-    let best = cx.op(
-        ops::ArgMax {
-            output_type: DType::I32,
-        },
-        [logits, cx.int(2)],
-    )?;
+    let best = Extreme::Largest.position(cx, logits, 2)?;
     let is_within = cx.less(cx.iota(&time, &[logits])?, cx.append_axes(lengths, 1)?)?;
     let mut is_kept = cx.and(
         is_within,
@@ -171,7 +165,7 @@ fn best_path(cx: &Context) -> Result<Vec<Value>> {
         reverse: false,
     };
     let ones = cx.cast(is_kept, DType::I32)?;
-    let kept = true_positions(cx, cx.flatten(is_kept)?)?;
+    let kept = true_positions(cx, is_kept)?;
     let listed = |all| cx.cast(cx.gather(cx.flatten(all)?, kept, 0)?, DType::I64);
     let rows = cx.cast(
         cx.floor_div(kept, cx.dim_value(&time, &[logits])?)?,

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{LN_2, LN_10, PI};
 
-use litesmith_compose::elementary::{is_nan, softplus, truncate};
+use litesmith_compose::elementary::{cbrt, is_nan, log_add_exp, truncate};
 
 use crate::lower::prelude::*;
 
@@ -29,8 +29,13 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("Ldexp", |cx| {
         real_pair(cx).and_then(|[x, y]| cx.mul(x, cx.pow(2.0, y)?))
     }),
-    Lowering::single("Logaddexp", |cx| log_of_sum(cx, 1.0)),
-    Lowering::single("Logaddexp2", |cx| log_of_sum(cx, LN_2)),
+    Lowering::single("Logaddexp", |cx| {
+        real_pair(cx).and_then(|[x, y]| log_add_exp(cx, x, y))
+    }),
+    Lowering::single("Logaddexp2", |cx| {
+        let [x, y] = real_pair(cx)?;
+        cx.div(log_add_exp(cx, cx.mul(x, LN_2)?, cx.mul(y, LN_2)?)?, LN_2)
+    }),
     Lowering::single("Heaviside", step),
     Lowering::single("Copysign", copy_sign),
     Lowering::single("math.squared_difference", |cx| {
@@ -83,10 +88,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("Square", |cx| cx.square(operand(cx)?)),
     Lowering::single("Sqrt", |cx| real_unary(cx, "Sqrt")),
     Lowering::single("Rsqrt", |cx| real_unary(cx, "Rsqrt")),
-    Lowering::single("Cbrt", |cx| {
-        let x = real_operand(cx)?;
-        cx.mul(cx.sign(x)?, cx.pow(cx.abs(x)?, 1.0 / 3.0)?)
-    }),
+    Lowering::single("Cbrt", |cx| cbrt(cx, real_operand(cx)?)),
     Lowering::single("Reciprocal", |cx| real_unary(cx, "Reciprocal")),
     Lowering::single("Exp", |cx| real_unary(cx, "Exp")),
     Lowering::single("Exp2", |cx| cx.pow(2.0, real_operand(cx)?)),
@@ -289,13 +291,6 @@ fn hypotenuse(cx: &Context) -> Result<Value> {
     let larger = cx.maximum(x, y)?;
     let ratio = cx.select(cx.equal(x, y)?, 1.0, cx.div(cx.minimum(x, y)?, larger)?)?;
     cx.mul(larger, cx.sqrt(cx.add(cx.square(ratio)?, 1.0)?)?)
-}
-
-/// `unit` is the natural logarithm of the base.
-fn log_of_sum(cx: &Context, unit: f64) -> Result<Value> {
-    let [x, y] = real_pair(cx)?;
-    let gap = cx.select(cx.equal(x, y)?, 0.0, cx.mul(cx.abs(cx.sub(x, y)?)?, -unit)?)?;
-    cx.add(cx.maximum(x, y)?, cx.div(softplus(cx, gap)?, unit)?)
 }
 
 fn step(cx: &Context) -> Result<Value> {

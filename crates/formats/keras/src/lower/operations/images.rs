@@ -1,6 +1,6 @@
 //! Operations on images: resizing, patches, margins and colours.
 
-use litesmith_compose::{along_axis, windows};
+use litesmith_compose::{along_axis, moments, windows};
 
 use super::elementwise::{operand, real_operand};
 use super::layout::shape_from;
@@ -180,8 +180,7 @@ fn grey(cx: &Context) -> Result<Value> {
 fn standardize(cx: &Context) -> Result<Value> {
     let x = real_operand(cx)?;
     let first = resolve_axis(-3, cx.rank(x))?;
-    let [mean, variance] =
-        crate::lower::normalization::moments(cx, x, &[first, first + 1, first + 2], true)?;
+    let [mean, variance] = moments(cx, x, &[first, first + 1, first + 2], true)?;
     let count = cx.dim_as(DType::F32, &cx.shape(x)[first..].iter().product(), &[x])?;
     cx.mul(
         cx.sub(x, mean)?,

@@ -2,7 +2,8 @@
 
 use std::f64::consts::LN_10;
 
-use litesmith_compose::elementary::{is_nan, softplus};
+use litesmith_compose::activations::softplus;
+use litesmith_compose::elementary::is_nan;
 
 use super::elementwise::{real_operand, real_pair};
 use super::networks::floats;

@@ -1,5 +1,6 @@
 //! Activations, convolutions, pools, norms and attention, as operations.
 
+use litesmith_compose::activations::{celu, elu, leaky_relu};
 use litesmith_compose::{Border, Pooling, Sliding, convolution, depthwise_filter, pool};
 
 use super::elementwise::real_operand;
@@ -33,15 +34,10 @@ pub(super) const LOWERINGS: &[Lowering] = &[
         })
     }),
     Lowering::single("LeakyRelu", |cx| {
-        tuned(
-            cx,
-            "negative_slope",
-            number(cx, "alpha", 0.2)?,
-            activations::leaky_relu,
-        )
+        tuned(cx, "negative_slope", number(cx, "alpha", 0.2)?, leaky_relu)
     }),
-    Lowering::single("Elu", |cx| tuned(cx, "alpha", 1.0, activations::elu)),
-    Lowering::single("Celu", |cx| tuned(cx, "alpha", 1.0, activations::celu)),
+    Lowering::single("Elu", |cx| tuned(cx, "alpha", 1.0, elu)),
+    Lowering::single("Celu", |cx| tuned(cx, "alpha", 1.0, celu)),
     Lowering::single("SoftShrink", |cx| {
         tuned(cx, "threshold", 0.5, activations::soft_shrink)
     }),

@@ -1,10 +1,9 @@
 //! Operations along axes: sums, extremes, statistics, running results and orders.
 
-use litesmith_compose::Extreme;
 use litesmith_compose::elementary::is_finite;
+use litesmith_compose::{Extreme, moments};
 
 use super::elementwise::{operand, real_operand};
-use crate::lower::normalization::moments;
 use crate::lower::part::tensorflow_all;
 use crate::lower::prelude::*;
 
