@@ -112,3 +112,28 @@ pub fn gather_blocks(
         &restored.ok_or_else(|| fault!("an axis is named twice"))?,
     )
 }
+
+/// Indices as int32. One that is too large for that stays too large.
+pub fn as_int32(b: &Builder, indices: Value) -> Result<Value> {
+    let (dtype, most) = (b.dtype(indices), f64::from(i32::MAX));
+    ensure!(dtype.is_integer(), "indices must be integers, not {dtype}");
+    match dtype {
+        DType::I64
+            if b.graph().dims_in(indices).is_none() || b.graph().constant(indices).is_some() =>
+        {
+            b.cast(b.clamp(indices, -most, most)?, DType::I32)
+        }
+        DType::U32 | DType::U64 => {
+            let wide = if dtype == DType::U32 {
+                b.cast(indices, DType::I64)?
+            } else {
+                b.bitcast(indices, DType::I64)?
+            };
+            b.cast(
+                b.select(b.within(wide, 0.0, most)?, wide, most)?,
+                DType::I32,
+            )
+        }
+        _ => b.cast(indices, DType::I32),
+    }
+}

@@ -42,10 +42,20 @@ pub(crate) fn small_log1p(b: &Builder, x: Value) -> Result<Value> {
     b.mul(z, polynomial(b, b.square(z)?, &DOUBLED_ARTANH)?)
 }
 
+/// The logarithm of `sum`, which is `1 + x` and has lost the last digits of a small `x`.
+fn log_of_sum(b: &Builder, x: Value, sum: Value) -> Result<Value> {
+    b.select(b.less(b.abs(x)?, 0.5)?, small_log1p(b, x)?, b.log(sum)?)
+}
+
+/// `log(1 + x)` for a finite `x`.
+pub(crate) fn finite_log1p(b: &Builder, x: Value) -> Result<Value> {
+    log_of_sum(b, x, b.add(x, 1.0)?)
+}
+
 /// `log(1 + x)`.
 pub fn log1p(b: &Builder, x: Value) -> Result<Value> {
-    let is_small = b.less(b.abs(x)?, 0.5)?;
-    b.select(is_small, small_log1p(b, x)?, b.log(b.add(x, 1.0)?)?)
+    // LiteRT's own sum makes an infinity finite.
+    log_of_sum(b, x, b.maximum(b.add(x, 1.0)?, x)?)
 }
 
 /// `exp(x) - 1`, as a product in which nothing cancels.
@@ -109,7 +119,7 @@ pub fn sinh(b: &Builder, x: Value) -> Result<Value> {
 /// `log(1 + excess)`, where the excess tends to `2 x` and may overflow before `x` does.
 fn log_of_double(b: &Builder, x: Value, excess: Value) -> Result<Value> {
     let large = b.add(b.log(x)?, LN_2)?;
-    b.select(b.greater(x, 1e9)?, large, log1p(b, excess)?)
+    b.select(b.greater(x, 1e9)?, large, finite_log1p(b, excess)?)
 }
 
 /// The inverse hyperbolic sine.
@@ -128,7 +138,7 @@ pub fn acosh(b: &Builder, x: Value) -> Result<Value> {
 
 /// The inverse hyperbolic tangent.
 pub fn atanh(b: &Builder, x: Value) -> Result<Value> {
-    let both = b.sub(log1p(b, x)?, log1p(b, b.neg(x)?)?)?;
+    let both = b.sub(finite_log1p(b, x)?, finite_log1p(b, b.neg(x)?)?)?;
     b.mul(both, 0.5)
 }
 
@@ -144,7 +154,21 @@ pub fn round_half_up(b: &Builder, x: Value) -> Result<Value> {
 
 /// Rounds to the nearest integer, and a tie away from zero.
 pub fn round_half_away(b: &Builder, x: Value) -> Result<Value> {
-    b.mul(b.sign(x)?, round_half_up(b, b.abs(x)?)?)
+    // Adding a half would itself round, just below a half and where floats are a whole apart.
+    let nearest = b.round(x)?;
+    let is_tie = b.equal(b.abs(b.sub(x, nearest)?)?, 0.5)?;
+    b.select(is_tie, b.add(x, b.mul(b.sign(x)?, 0.5)?)?, nearest)
+}
+
+/// A power of floats or integers. That of integers is rounded toward zero.
+pub fn power(b: &Builder, x: Value, y: Value) -> Result<Value> {
+    let is_natural = b.graph().uniform(y).is_some_and(|exponent| exponent >= 0.0);
+    if !b.dtype(x).is_signed() || is_natural {
+        return b.pow(x, y);
+    }
+    // LiteRT refuses a negative exponent, which leaves nothing of any integer but 1 and -1.
+    let vanishes = b.and(b.less(y, 0.0)?, b.not_equal(b.abs(x)?, 1.0)?)?;
+    b.select(vanishes, 0.0, b.pow(x, b.abs(y)?)?)
 }
 
 /// The remainder with the sign of the dividend, of floats or integers.

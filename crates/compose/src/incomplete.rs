@@ -3,7 +3,7 @@
 
 use litesmith_ir::{Builder, Result, Value};
 
-use crate::elementary::log1p;
+use crate::elementary::finite_log1p;
 use crate::iteration::iterate;
 use crate::special::lgamma;
 
@@ -70,7 +70,7 @@ pub fn incomplete_beta(b: &Builder, p: Value, q: Value, x: Value) -> Result<Valu
         b.add(p, q)?,
         b.and(b.greater(b.minimum(p, q)?, 0.0)?, b.within(x, 0.0, 1.0)?)?,
     );
-    let powers = b.add(b.mul(p, b.log(x)?)?, b.mul(q, log1p(b, b.neg(x)?)?)?)?;
+    let powers = b.add(b.mul(p, b.log(x)?)?, b.mul(q, finite_log1p(b, b.neg(x)?)?)?)?;
     let beta = b.sub(b.add(lgamma(b, p)?, lgamma(b, q)?)?, lgamma(b, sum)?)?;
     let lead = b.exp(b.sub(powers, beta)?)?;
 

@@ -37,7 +37,7 @@ mod suppression;
 mod windows;
 
 pub use axes::{Extreme, as_last_axis, move_axis};
-pub use blocks::{Spacing, gather_blocks};
+pub use blocks::{Spacing, as_int32, gather_blocks};
 pub use complex::{Complex, conjugate};
 pub use convolution::{convolution, depthwise_filter, transposed_convolution};
 pub use detection::{Detections, decode_boxes};

@@ -6,7 +6,7 @@ use std::f64::consts::{PI, SQRT_2};
 
 use litesmith_ir::{Builder, Result, Value};
 
-use crate::elementary::{is_infinite, log1p, polynomial};
+use crate::elementary::{finite_log1p, is_infinite, polynomial};
 
 /// `lgamma(w) - (w - 1/2) (log(w) - 1)` as a polynomial in `1 / w`, from `w = 1` up.
 const STIRLING_REST: [f64; 7] = [
@@ -192,7 +192,7 @@ pub fn erfinv(b: &Builder, x: Value) -> Result<Value> {
 
 /// The inverse of the normal distribution function, accurate far into the lower tail.
 pub fn normal_quantile(b: &Builder, p: Value) -> Result<Value> {
-    let w = b.neg(b.add(b.log(b.mul(p, 4.0)?)?, log1p(b, b.neg(p)?)?)?)?;
+    let w = b.neg(b.add(b.log(b.mul(p, 4.0)?)?, finite_log1p(b, b.neg(p)?)?)?)?;
     b.mul(erfinv_by(b, b.sub(b.mul(p, 2.0)?, 1.0)?, w)?, SQRT_2)
 }
 

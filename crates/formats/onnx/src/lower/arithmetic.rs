@@ -156,7 +156,7 @@ fn power(cx: &Context) -> Result<Value> {
     let [base, exponent] = cx.operands()?;
     let dtype = cx.dtype(base);
     if dtype.is_float() || cx.dtype(exponent).is_integer() {
-        return cx.pow(base, cx.cast(exponent, dtype)?);
+        return elementary::power(cx, base, cx.cast(exponent, dtype)?);
     }
     let real = cx.pow(cx.cast(base, cx.dtype(exponent))?, exponent)?;
     // A power that is whole may come out just short of it.

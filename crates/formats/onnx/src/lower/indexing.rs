@@ -18,6 +18,9 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("TensorScatter", scatter_steps),
 ];
 
+/// How many operators back [`is_natural`] looks.
+const REACH: usize = 8;
+
 /// Whether what makes these integers can give no negative one.
 fn is_natural(graph: &Graph, indices: Value, depth: usize) -> bool {
     if graph.dtype(indices) == DType::Bool || graph.dtype(indices).is_unsigned() {
@@ -54,7 +57,6 @@ fn is_natural(graph: &Graph, indices: Value, depth: usize) -> bool {
 
 /// Indices as int32 that count from the front of axes with these `sizes`.
 pub(super) fn from_front(cx: &Context, indices: Value, sizes: Value) -> Result<Value> {
-    const REACH: usize = 8;
     ensure!(
         cx.dtype(indices).is_integer(),
         "indices must be integers, not {}",
@@ -238,7 +240,15 @@ fn one_hot(cx: &Context) -> Result<Value> {
     let [indices, depth, values] = cx.operands()?;
     let axis = cx.axis("axis", -1, cx.rank(indices) + 1)?;
     let depth = cx.reshape(cx.cast(depth, DType::I32)?, &[])?;
-    let indices = from_front(cx, cx.cast(indices, DType::I32)?, depth)?;
+    // An index may be far out of range, and must not wrap into it. What only counts is not so far.
+    let is_count = cx.dtype(indices).is_signed()
+        && cx.graph().constant(indices).is_none()
+        && is_natural(&cx.graph(), indices, REACH);
+    let narrow = match is_count || cx.dtype(indices).is_float() {
+        true => cx.cast(indices, DType::I32)?,
+        false => compose::as_int32(cx, indices)?,
+    };
+    let indices = from_front(cx, narrow, depth)?;
     let classes = cx.append_axes(cx.count_to(depth)?, cx.rank(indices) - axis)?;
     let is_hot = cx.equal(cx.expand_dims(indices, &[axis])?, classes)?;
     let [off, on] = cx.components(values)?;

@@ -274,13 +274,14 @@ fn local_response(cx: &Context) -> Result<Value> {
 fn by_length(cx: &Context) -> Result<Value> {
     let [x] = cx.operands()?;
     let axes = [cx.axis("axis", -1, cx.rank(x))?];
-    let length = match cx.attribute_or("p", 2_i64)? {
-        1 => cx.sum(cx.abs(x)?, &axes, true)?,
-        2 => cx.sqrt(cx.sum(cx.square(x)?, &axes, true)?)?,
+    let tiny = f64::from(f32::MIN_POSITIVE);
+    let (length, least) = match cx.attribute_or("p", 2_i64)? {
+        1 => (cx.sum(cx.abs(x)?, &axes, true)?, tiny),
+        2 => (cx.sqrt(cx.sum(cx.square(x)?, &axes, true)?)?, tiny.sqrt()),
         other => return Err(fault!("p must be 1 or 2, not {other}")),
     };
-    // A vector of zeros stays so.
-    cx.div(x, cx.maximum(length, f64::from(f32::MIN_POSITIVE))?)
+    // A vector of zeros stays so, and one whose squares vanish stays short.
+    cx.div(x, cx.maximum(length, least)?)
 }
 
 fn mean_and_variance(cx: &Context) -> Result<Value> {

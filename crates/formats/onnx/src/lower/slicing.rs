@@ -44,6 +44,10 @@ fn slice(cx: &Context) -> Result<Value> {
     let number = |value| cx.graph().uniform(value);
     for (place, &axis) in axes.iter().enumerate() {
         (begin[axis], end[axis], strides[axis]) = (starts[place], ends[place], steps[place]);
+        // LiteRT takes the magnitude of a step, which the lowest int32 has none of.
+        if number(strides[axis]) == Some(i32::MIN.into()) {
+            strides[axis] = cx.int((-i32::MAX).into());
+        }
         let is_forwards = number(strides[axis]).map(|step| step > 0.0);
         // Backwards, a start before the first element is the first element.
         if is_forwards != Some(true) && number(begin[axis]).is_none_or(|start| start < -1.0) {

@@ -2,7 +2,7 @@
 
 use litesmith_compose::{Extreme, elementary, special};
 
-use super::elementwise::{tan, unary};
+use super::elementwise::{composed, tan, unary};
 use super::prelude::*;
 use super::windows;
 
@@ -20,20 +20,20 @@ pub(super) const SHARDING: &[Lowering] = &[
 ];
 
 pub(super) const FUNCTIONS: &[Lowering] = &[
-    Lowering::single("acos", |cx| unary(cx, elementary::acos)),
-    Lowering::single("acosh", |cx| unary(cx, elementary::acosh)),
-    Lowering::single("asin", |cx| unary(cx, elementary::asin)),
-    Lowering::single("asinh", |cx| unary(cx, elementary::asinh)),
-    Lowering::single("atan", |cx| unary(cx, elementary::atan)),
-    Lowering::single("atanh", |cx| unary(cx, elementary::atanh)),
-    Lowering::single("bessel_i1e", |cx| unary(cx, special::scaled_bessel_i1)),
-    Lowering::single("cosh", |cx| unary(cx, elementary::cosh)),
-    Lowering::single("digamma", |cx| unary(cx, special::digamma)),
+    Lowering::single("acos", |cx| composed(cx, elementary::acos)),
+    Lowering::single("acosh", |cx| composed(cx, elementary::acosh)),
+    Lowering::single("asin", |cx| composed(cx, elementary::asin)),
+    Lowering::single("asinh", |cx| composed(cx, elementary::asinh)),
+    Lowering::single("atan", |cx| composed(cx, elementary::atan)),
+    Lowering::single("atanh", |cx| composed(cx, elementary::atanh)),
+    Lowering::single("bessel_i1e", |cx| composed(cx, special::scaled_bessel_i1)),
+    Lowering::single("cosh", |cx| composed(cx, elementary::cosh)),
+    Lowering::single("digamma", |cx| composed(cx, special::digamma)),
     Lowering::single("erf", erf),
-    Lowering::single("erf_inv", |cx| unary(cx, special::erfinv)),
+    Lowering::single("erf_inv", |cx| composed(cx, special::erfinv)),
     Lowering::single("erfc", |cx| unary(cx, |b, x| b.op(ops::Erfc, [x]))),
-    Lowering::single("lgamma", |cx| unary(cx, special::lgamma)),
-    Lowering::single("sinh", |cx| unary(cx, elementary::sinh)),
+    Lowering::single("lgamma", |cx| composed(cx, special::lgamma)),
+    Lowering::single("sinh", |cx| composed(cx, elementary::sinh)),
     Lowering::single("square", |cx| unary(cx, |b, x| b.mul(x, x))),
     Lowering::single("tan", tan),
     Lowering::multiple("top_k", top).ignoring(&["is_stable"]),

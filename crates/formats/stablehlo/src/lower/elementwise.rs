@@ -1,6 +1,7 @@
 //! Arithmetic, comparisons and conversions, element by element.
 
-use litesmith_compose::{Complex, bits, elementary};
+use litesmith_compose::elementary::{self, widened};
+use litesmith_compose::{Complex, bits};
 use litesmith_lower::{Binary, Unary};
 use litesmith_tensor::Tensor;
 
@@ -46,11 +47,19 @@ pub(super) const LOWERINGS: &[Lowering] = &[
         either(cx, |b, x| b.exp(x), Complex::exp)
     }),
     Lowering::single("exponential_minus_one", |cx| {
-        either(cx, elementary::expm1, |z, b| shifted(b, z.exp(b)?, -1.0))
+        either(
+            cx,
+            |b, x| widened(b, x, &|x| elementary::expm1(b, x)),
+            |z, b| shifted(b, z.exp(b)?, -1.0),
+        )
     }),
     Lowering::single("log", |cx| either(cx, |b, x| b.log(x), Complex::log)),
     Lowering::single("log_plus_one", |cx| {
-        either(cx, elementary::log1p, |z, b| shifted(b, z, 1.0)?.log(b))
+        either(
+            cx,
+            |b, x| widened(b, x, &|x| elementary::log1p(b, x)),
+            |z, b| shifted(b, z, 1.0)?.log(b),
+        )
     }),
     Lowering::single("sqrt", |cx| either(cx, |b, x| b.sqrt(x), Complex::sqrt)),
     Lowering::single("rsqrt", |cx| {
@@ -67,11 +76,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
             |z, b| reciprocal(b, shifted(b, z.map(&|part| b.neg(part))?.exp(b)?, 1.0)?),
         )
     }),
-    Lowering::single("cbrt", |cx| {
-        unary(cx, |b, x| {
-            elementary::widened(b, x, &|x| b.mul(b.sign(x)?, b.pow(b.abs(x)?, 1.0 / 3.0)?))
-        })
-    }),
+    Lowering::single("cbrt", |cx| composed(cx, elementary::cbrt)),
     Lowering::single("floor", |cx| unary(cx, |b, x| b.floor(x))),
     Lowering::single("ceil", |cx| unary(cx, |b, x| b.ceil(x))),
     Lowering::single("round_nearest_even", |cx| unary(cx, |b, x| b.round(x))),
@@ -87,6 +92,13 @@ pub(super) fn unary(cx: &Context, work: Unary) -> Result<Value> {
 
 pub(super) fn binary(cx: &Context, work: Binary) -> Result<Value> {
     pointwise(cx, cx.operands()?, |[x, y]| work(cx, x, y))
+}
+
+/// A function of real floats that takes several steps.
+pub(super) fn composed(cx: &Context, function: Unary) -> Result<Value> {
+    pointwise(cx, cx.operands()?, |[x]| {
+        widened(cx, x, &|x| function(cx, x))
+    })
 }
 
 /// A function of real or of complex numbers.
@@ -113,7 +125,11 @@ fn reciprocal(b: &Builder, z: Complex) -> Result<Complex> {
 }
 
 pub(super) fn tan(cx: &Context) -> Result<Value> {
-    either(cx, elementary::tan, |z, b| z.sin(b)?.over(b, z.cos(b)?))
+    either(
+        cx,
+        |b, x| widened(b, x, &|x| elementary::tan(b, x)),
+        |z, b| z.sin(b)?.over(b, z.cos(b)?),
+    )
 }
 
 fn on_parts(
@@ -163,16 +179,10 @@ pub(super) fn divide(b: &Builder, x: Value, y: Value) -> Result<Value> {
 }
 
 fn power(b: &Builder, x: Value, y: Value) -> Result<Value> {
-    if b.dtype(x).is_complex() {
-        return on_parts(b, [x, y], |x, y| x.pow(b, y));
+    match b.dtype(x).is_complex() {
+        true => on_parts(b, [x, y], |x, y| x.pow(b, y)),
+        false => elementary::power(b, x, y),
     }
-    let is_natural = b.graph().uniform(y).is_some_and(|exponent| exponent >= 0.0);
-    if !b.dtype(x).is_signed() || is_natural {
-        return b.pow(x, y);
-    }
-    // LiteRT refuses a negative exponent, which leaves nothing of any integer but 1 and -1.
-    let vanishes = b.and(b.less(y, 0.0)?, b.not_equal(b.abs(x)?, 1.0)?)?;
-    b.select(vanishes, 0.0, b.pow(x, b.abs(y)?)?)
 }
 
 pub(super) fn maximum(b: &Builder, x: Value, y: Value) -> Result<Value> {

@@ -1,6 +1,6 @@
 //! Reading and replacing blocks at computed places, which are clamped so that each block fits.
 
-use litesmith_compose::{gather_blocks, move_axis};
+use litesmith_compose::{as_int32, gather_blocks, move_axis};
 
 use super::prelude::*;
 
@@ -29,31 +29,6 @@ fn fixed_sizes(cx: &Context) -> Result<Vec<Dim>> {
         .into_iter()
         .map(Dim::from)
         .collect())
-}
-
-/// Indices as int32. One that is too large for that stays too large.
-pub(super) fn as_int32(b: &Builder, indices: Value) -> Result<Value> {
-    let (dtype, most) = (b.dtype(indices), f64::from(i32::MAX));
-    ensure!(dtype.is_integer(), "indices must be integers, not {dtype}");
-    match dtype {
-        DType::I64
-            if b.graph().dims_in(indices).is_none() || b.graph().constant(indices).is_some() =>
-        {
-            b.cast(b.clamp(indices, -most, most)?, DType::I32)
-        }
-        DType::U32 | DType::U64 => {
-            let wide = if dtype == DType::U32 {
-                b.cast(indices, DType::I64)?
-            } else {
-                b.bitcast(indices, DType::I64)?
-            };
-            b.cast(
-                b.select(b.within(wide, 0.0, most)?, wide, most)?,
-                DType::I32,
-            )
-        }
-        _ => b.cast(indices, DType::I32),
-    }
 }
 
 /// Starts along an axis, moved so that blocks of `size` fit.

@@ -16,7 +16,9 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("Softplus", |cx| real(cx, activations::softplus)),
     Lowering::single("Softsign", |cx| real(cx, activations::softsign)),
     Lowering::single("Selu", |cx| real(cx, activations::selu)),
-    Lowering::single("Tan", |cx| unary(cx, elementary::tan)),
+    Lowering::single("Tan", |cx| {
+        real_or_complex(cx, elementary::tan, elementary::tan)
+    }),
     Lowering::single("Asin", |cx| real(cx, elementary::asin)),
     Lowering::single("Acos", |cx| real(cx, elementary::acos)),
     Lowering::single("Atan", |cx| real(cx, elementary::atan)),
