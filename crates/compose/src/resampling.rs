@@ -188,6 +188,11 @@ impl<'a, 'g> Resampling<'a, 'g> {
     /// The mean over the stretch that each new pixel covers.
     pub fn area(&self, placement: Placement) -> Result<Value> {
         let (b, step) = (self.b, self.step(placement)?);
+        // Aligned corners of a single pixel are no distance apart. Any stretch has that pixel alone.
+        let step = match placement {
+            Placement::Corners => b.select(b.equal(step, 0.0)?, 1.0, step)?,
+            _ => step,
+        };
         let (start, end) = (
             b.mul(self.targets, step)?,
             b.mul(b.add(self.targets, 1.0)?, step)?,

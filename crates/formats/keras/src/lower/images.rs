@@ -207,11 +207,12 @@ fn stretch_contrast(cx: &Context) -> Result<Value> {
     let [Number(least), Number(most)] = range[..] else {
         return Err(fault!("value_range must have two numbers"));
     };
-    // Keras takes these axes in either layout.
+    // Keras takes these axes in either layout, and three axes for one image.
     channels(cx)?;
+    let axes = if cx.rank(x) == 3 { [0, 1] } else { [1, 2] };
     let (low, high) = (
-        cx.reduce_min(x, &[1, 2], true)?,
-        cx.reduce_max(x, &[1, 2], true)?,
+        cx.reduce_min(x, &axes, true)?,
+        cx.reduce_max(x, &axes, true)?,
     );
     let share = cx.div(cx.sub(x, low)?, cx.sub(high, low)?)?;
     cx.select(

@@ -85,7 +85,7 @@ pub(super) const LOWERINGS: &[Lowering] = &[
     Lowering::single("Fabs", |cx| real_unary(cx, "Abs")),
     Lowering::single("Negative", |cx| cx.neg(operand(cx)?)),
     Lowering::single("Sign", |cx| cx.sign(operand(cx)?)),
-    Lowering::single("Square", |cx| cx.square(operand(cx)?)),
+    Lowering::single("Square", square),
     Lowering::single("Sqrt", |cx| real_unary(cx, "Sqrt")),
     Lowering::single("Rsqrt", |cx| real_unary(cx, "Rsqrt")),
     Lowering::single("Cbrt", |cx| cbrt(cx, real_operand(cx)?)),
@@ -332,6 +332,14 @@ fn is_close(cx: &Context) -> Result<Value> {
     match flag(cx, "equal_nan", false)? {
         true => cx.or(close, cx.and(is_nan(cx, x)?, is_nan(cx, y)?)?),
         false => Ok(close),
+    }
+}
+
+fn square(cx: &Context) -> Result<Value> {
+    let x = operand(cx)?;
+    match cx.dtype(x) {
+        DType::Bool => cx.cast(x, DType::I32),
+        _ => cx.square(x),
     }
 }
 

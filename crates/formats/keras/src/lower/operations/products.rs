@@ -103,7 +103,12 @@ fn multiply_matrices(cx: &Context) -> Result<Value> {
         !cx.dtype(x).is_complex(),
         "complex numbers are not supported here"
     );
-    let product = match (cx.rank(x), cx.rank(y)) {
+    // The sums are made in the wider type. For int8, Keras 3 always takes int32.
+    let is_widened = !is_keras_2(cx) && cx.dtype(x) == DType::I8;
+    let result = dtype(cx, "output_type")?.or(is_widened.then_some(DType::I32));
+    let result = result.unwrap_or(cx.dtype(x));
+    let (x, y) = (cx.cast(x, result)?, cx.cast(y, result)?);
+    match (cx.rank(x), cx.rank(y)) {
         (1, 1) => einsum(cx, "i,i->", &[x, y]),
         (1, _) => einsum(cx, "i,...ij->...j", &[x, y]),
         (_, 1) => einsum(cx, "...i,i->...", &[x, y]),
@@ -115,8 +120,7 @@ fn multiply_matrices(cx: &Context) -> Result<Value> {
             },
             [x, y],
         ),
-    }?;
-    dtype(cx, "output_type")?.map_or(Ok(product), |dtype| cx.cast(product, dtype))
+    }
 }
 
 fn by_equation(cx: &Context) -> Result<Value> {

@@ -282,7 +282,11 @@ fn quantile(cx: &Context, share: f64) -> Result<Value> {
         ("midpoint", middle),
         ("nearest", cx.round(exact)?),
     ];
-    let place = choice(cx, "method", &places)?;
+    let mut place = choice(cx, "method", &places)?;
+    if cx.node().operator == "Quantile" && place != exact {
+        cx.notice("Keras ignores the method of a quantile in a model, so it is linear here too");
+        place = exact;
+    }
     let [below, above] =
         [low, high].map(|place| cx.gather(ordered, cx.cast(place, DType::I32)?, kept.len()));
     let (below, above) = (below?, above?);
