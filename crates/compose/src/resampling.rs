@@ -8,7 +8,7 @@ use std::f64::consts::PI;
 use litesmith_ir::{Builder, Dim, Result, Value};
 use litesmith_tensor::DType;
 
-use crate::polynomial;
+use crate::elementary::polynomial;
 
 /// How the weight of a sample falls with its distance.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -188,6 +188,11 @@ impl<'a, 'g> Resampling<'a, 'g> {
     /// The mean over the stretch that each new pixel covers.
     pub fn area(&self, placement: Placement) -> Result<Value> {
         let (b, step) = (self.b, self.step(placement)?);
+        // Aligned corners of a single pixel are no distance apart. Any stretch has that pixel alone.
+        let step = match placement {
+            Placement::Corners => b.select(b.equal(step, 0.0)?, 1.0, step)?,
+            _ => step,
+        };
         let (start, end) = (
             b.mul(self.targets, step)?,
             b.mul(b.add(self.targets, 1.0)?, step)?,

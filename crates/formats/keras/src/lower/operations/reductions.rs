@@ -1,10 +1,9 @@
 //! Operations along axes: sums, extremes, statistics, running results and orders.
 
-use litesmith_compose::Extreme;
 use litesmith_compose::elementary::is_finite;
+use litesmith_compose::{Extreme, moments};
 
 use super::elementwise::{operand, real_operand};
-use crate::lower::normalization::moments;
 use crate::lower::part::tensorflow_all;
 use crate::lower::prelude::*;
 
@@ -283,7 +282,11 @@ fn quantile(cx: &Context, share: f64) -> Result<Value> {
         ("midpoint", middle),
         ("nearest", cx.round(exact)?),
     ];
-    let place = choice(cx, "method", &places)?;
+    let mut place = choice(cx, "method", &places)?;
+    if cx.node().operator == "Quantile" && place != exact {
+        cx.notice("Keras ignores the method of a quantile in a model, so it is linear here too");
+        place = exact;
+    }
     let [below, above] =
         [low, high].map(|place| cx.gather(ordered, cx.cast(place, DType::I32)?, kept.len()));
     let (below, above) = (below?, above?);
