@@ -8,6 +8,8 @@ import subprocess
 import pytest
 from conftest import PROGRAM, ROOT
 
+from case import RECORDED
+
 EXAMPLE = ROOT / "examples/fashion"
 AWKWARD = "my módel #1 $HOME a:b"
 WEIGHTS = "variables/variables.data-00000-of-00001"
@@ -49,6 +51,13 @@ def test_shards_and_calibration_data_cause_a_rebuild(tmp_path, tool, name, text)
     (tmp_path / name).write_text(text)
     sources = [tmp_path / AWKWARD / WEIGHTS, tmp_path / "samples.npz"]
     rebuilds_after_a_change([tool], tmp_path / "out.tflite", sources, tmp_path)
+
+
+def test_a_keras_folders_vocabularies_are_listed(tmp_path):
+    shutil.unpack_archive(RECORDED / "keras_layers/categories.keras", tmp_path / "net", "zip")
+    run("litesmith", "convert", "net", "--depfile", "out.d", cwd=tmp_path)
+    vocabularies = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("vocabulary.txt")}
+    assert vocabularies and vocabularies <= set((tmp_path / "out.d").read_text().split())
 
 
 def test_a_path_that_make_would_run_is_refused(tmp_path):

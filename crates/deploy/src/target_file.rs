@@ -76,7 +76,7 @@ struct TargetFile {
     dense_per_tensor: Option<bool>,
     /// Whether it rounds integers as TFLite Micro does, and not as LiteRT.
     rounds_as_micro: Option<bool>,
-    /// Whether operators that are slow beside XNNPACK become several of its faster ones.
+    /// Whether operators that are slow or inexact beside XNNPACK are respelled for it.
     tunes_for_xnnpack: Option<bool>,
     /// The most axes that any tensor may have.
     max_rank: Option<usize>,

@@ -59,7 +59,7 @@ const LAYOUT: Pass = function("layout", |graph, context| context.choose_layout(g
 const LEGALIZE: Pass = legalize("legalize", legalize::KERNELS);
 const FIT: Pass = fit("fit", legalize::fitting::OPERATORS);
 const MERGE: Pass = optimize("merge", &[siblings::RULES]);
-const TUNE: Pass = legalize("tune", &[depthwise::RULES, mirrors::RULES]);
+const TUNE: Pass = legalize("tune", &[depthwise::RULES, mirrors::RULES, roots::RULES]);
 const TIDY: Pass = optimize("tidy", &[reshapes::RULES, slices::RULES]);
 
 /// What comes before quantizing.

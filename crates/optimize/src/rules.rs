@@ -20,6 +20,7 @@ pub(crate) mod rearrangements;
 pub(crate) mod recurrent;
 pub(crate) mod reshapes;
 pub(crate) mod resizing;
+pub(crate) mod roots;
 pub(crate) mod scales;
 pub(crate) mod scores;
 pub(crate) mod selections;

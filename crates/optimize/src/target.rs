@@ -50,7 +50,7 @@ pub struct Target {
     pub dense_per_tensor: bool,
     /// Whether it rounds integers as TFLite Micro does, and not as LiteRT.
     pub rounds_as_micro: bool,
-    /// Whether operators that are slow beside XNNPACK become several of its faster ones.
+    /// Whether operators that are slow or inexact beside XNNPACK are respelled for it.
     pub tunes_for_xnnpack: bool,
 }
 

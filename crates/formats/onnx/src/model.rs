@@ -60,7 +60,7 @@ pub fn read(
     };
     if tensors(&source).any(is_half) {
         model.notices.push(Notice {
-            message: "half precision is computed and stored as float32; --quantize fp16 halves the weights again".into(),
+            message: "half precision is computed in float32, and stored so unless --quantize fp16 narrows it again".into(),
             location: Location::default(),
         });
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use litesmith_keras::{CONFIGURATION, is_keras_folder};
 use litesmith_tensorflow::saved_model_file;
+use walkdir::{DirEntry, WalkDir};
 
 use super::content::{Content, Unreadable};
 use super::{Format, Source, map, unreadable};
@@ -39,6 +40,9 @@ pub(super) fn keras_source(folder: &Path) -> Result<Source> {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         name == "metadata.json" || name.starts_with("model") && name.contains(".weights.")
     });
+    let assets = WalkDir::new(folder.join("assets")).sort_by_file_name();
+    let assets = assets.into_iter().flatten().map(DirEntry::into_path);
+    companions.extend(assets.filter(|path| path.is_file()));
     Ok(Source {
         format: Format::Keras,
         contents: map(&path)?,

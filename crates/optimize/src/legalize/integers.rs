@@ -184,22 +184,24 @@ fn divide_int64(g: Matcher, node: Node) -> Option<Patch> {
         });
     }
     Patch::new(move |b| {
-        let mut remainder = b.floor_mod(x, y)?;
-        if truncates {
-            // The remainder of a truncating division has the sign of the dividend.
-            let opposed = b.not_equal(b.less(x, 0.0)?, b.less(y, 0.0)?)?;
-            let overshoots = b.and(opposed, b.not_equal(remainder, 0.0)?)?;
-            remainder = b.select(overshoots, b.sub(remainder, y)?, remainder)?;
-        }
+        // A remainder with the dividend's sign leaves a multiple that cannot overflow.
+        let remainder = b.floor_mod(x, y)?;
+        let opposed = b.not_equal(b.less(x, 0.0)?, b.less(y, 0.0)?)?;
+        let overshoots = b.and(opposed, b.not_equal(remainder, 0.0)?)?;
+        let remainder = b.select(overshoots, b.sub(remainder, y)?, remainder)?;
         let divisor = b.cast(y, DType::F32)?;
         // The largest float32 below 2^63, which a quotient may round up to.
         let most = 2_f64.powi(63) - 2_f64.powi(39);
         let estimate = |rest| b.round(b.div(b.cast(rest, DType::F32)?, divisor)?);
         let multiple = b.sub(x, remainder)?;
         let first = b.cast(b.minimum(estimate(multiple)?, most)?, DType::I64)?;
-        (1..ESTIMATES).try_fold(first, |quotient, _| {
+        let truncated = (1..ESTIMATES).try_fold(first, |quotient, _| {
             let rest = b.sub(multiple, b.mul(quotient, y)?)?;
             b.add(quotient, b.cast(estimate(rest)?, DType::I64)?)
-        })
+        })?;
+        match truncates {
+            true => Ok(truncated),
+            false => b.sub(truncated, b.cast(overshoots, DType::I64)?),
+        }
     })
 }

@@ -162,7 +162,7 @@ fn matrix(cx: &Context, bytes: Value, [rows, length]: [usize; 2], block: usize) 
 }
 
 const WIDENED: &str =
-    "packed weights are stored as float32; --quantize int4 or dynamic makes them small again";
+    "packed weights become float32, unless --quantize dynamic or int4 rounds them anew";
 
 fn product(cx: &Context) -> Result<Value> {
     let [_, _, _, _, groups, bias] = cx.up_to()?;
