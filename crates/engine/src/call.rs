@@ -246,7 +246,10 @@ impl<'a> Call<'a> {
     }
 
     fn activate(&self, output: &mut Target) -> Result<()> {
-        match (self.op.activation().and_then(bounds), output.grid) {
+        match (
+            self.op.activation().and_then(Activation::bounds),
+            output.grid,
+        ) {
             (None, _) => Ok(()),
             (Some(bounds), None) => Ok(elementwise::clamp(bounds, &mut output.view)?),
             (Some(bounds), Some(_)) => Ok(quantized::conversion::clamp(bounds, output)?),
@@ -267,14 +270,4 @@ pub(crate) fn infer(op: &Op, operands: &[Option<Known>], outcomes: &mut [Outcome
         }
     }
     Ok(())
-}
-
-/// The bounds of an activation that is a clamp. Only recurrent kernels apply the others.
-pub(crate) fn bounds(activation: Activation) -> Option<[f32; 2]> {
-    match activation {
-        Activation::Relu => Some([0.0, f32::INFINITY]),
-        Activation::ReluN1To1 => Some([-1.0, 1.0]),
-        Activation::Relu6 => Some([0.0, 6.0]),
-        Activation::None | Activation::Tanh | Activation::SignBit => None,
-    }
 }

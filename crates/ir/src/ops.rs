@@ -133,6 +133,37 @@ families! {
     unary::Unary,
 }
 
+/// An operator's fused activation, borrowed as `$op` is.
+macro_rules! fused_activation {
+    ($op:expr) => {
+        match $op {
+            Op::Binary(
+                Binary::Add(Add { activation, .. })
+                | Binary::Sub(Sub { activation, .. })
+                | Binary::Mul(Mul { activation })
+                | Binary::Div(Div { activation }),
+            )
+            | Op::Convolution(
+                Convolution::Conv2d(Conv2d { activation, .. })
+                | Convolution::DepthwiseConv2d(DepthwiseConv2d { activation, .. })
+                | Convolution::TransposeConv(TransposeConv { activation, .. })
+                | Convolution::Conv3d(Conv3d { activation, .. })
+                | Convolution::Conv3dTranspose(Conv3dTranspose { activation, .. }),
+            )
+            | Op::Image(
+                Image::AveragePool2d(AveragePool2d { activation, .. })
+                | Image::MaxPool2d(MaxPool2d { activation, .. })
+                | Image::L2Pool2d(L2Pool2d { activation, .. }),
+            )
+            | Op::Layout(Layout::Concatenation(Concatenation { activation, .. }))
+            | Op::Matrix(Matrix::FullyConnected(FullyConnected { activation, .. })) => {
+                Some(activation)
+            }
+            _ => None,
+        }
+    };
+}
+
 impl Op {
     /// The attributes, if this is a `T`.
     pub fn get<T: Operator>(&self) -> Option<&T> {
@@ -164,34 +195,12 @@ impl Op {
 
     /// The activation fused into the operator, if it can have one.
     pub fn activation(&self) -> Option<Activation> {
-        self.clone().activation_mut().copied()
+        fused_activation!(self).copied()
     }
 
     /// The activation fused into the operator, if it can have one.
     pub fn activation_mut(&mut self) -> Option<&mut Activation> {
-        match self {
-            Self::Binary(Binary::Add(Add { activation, .. }))
-            | Self::Binary(Binary::Sub(Sub { activation, .. }))
-            | Self::Binary(Binary::Mul(Mul { activation }))
-            | Self::Binary(Binary::Div(Div { activation }))
-            | Self::Convolution(Convolution::Conv2d(Conv2d { activation, .. }))
-            | Self::Convolution(Convolution::DepthwiseConv2d(DepthwiseConv2d {
-                activation, ..
-            }))
-            | Self::Convolution(Convolution::TransposeConv(TransposeConv { activation, .. }))
-            | Self::Convolution(Convolution::Conv3d(Conv3d { activation, .. }))
-            | Self::Convolution(Convolution::Conv3dTranspose(Conv3dTranspose {
-                activation, ..
-            }))
-            | Self::Image(Image::AveragePool2d(AveragePool2d { activation, .. }))
-            | Self::Image(Image::MaxPool2d(MaxPool2d { activation, .. }))
-            | Self::Image(Image::L2Pool2d(L2Pool2d { activation, .. }))
-            | Self::Layout(Layout::Concatenation(Concatenation { activation, .. }))
-            | Self::Matrix(Matrix::FullyConnected(FullyConnected { activation, .. })) => {
-                Some(activation)
-            }
-            _ => None,
-        }
+        fused_activation!(self)
     }
 }
 

@@ -20,11 +20,7 @@ pub(super) fn evaluate(op: &Indexing, call: &Call) -> Result<Vec<Tensor>> {
     let view = |position| call.view(position);
     match op {
         Indexing::Gather(op) => {
-            let axis = resolve_axis(op.axis, shape.len())?;
-            let batch = match usize::try_from(op.batch_dims) {
-                Ok(batch) => batch,
-                Err(_) => resolve_axis(op.batch_dims, call.shape(1)?.len())?,
-            };
+            let [axis, batch] = op.axes(shape.len(), call.shape(1)?.len())?;
             fill(&|output| Ok(indexing::gather(first, view(1)?, axis, batch, output)))
         }
         Indexing::GatherNd(_) => fill(&|output| Ok(indexing::gather_nd(first, view(1)?, output))),

@@ -11,7 +11,7 @@ use litesmith_tensor::{DType, Tensor};
 
 use super::product::dynamic_range;
 use crate::Rounding;
-use crate::call::{Call, Draft, Outcome, bounds};
+use crate::call::{Call, Draft, Outcome};
 use crate::error::Result;
 
 /// A state tensor before anything has written it.
@@ -38,7 +38,7 @@ fn resumed<'a>(call: &Call<'a>, position: usize) -> Result<Draft<'a>> {
 }
 
 fn activated(activation: Activation, x: f64) -> f64 {
-    match (activation, bounds(activation)) {
+    match (activation, activation.bounds()) {
         (_, Some([least, greatest])) => x.clamp(least.into(), greatest.into()),
         (Activation::Tanh, _) => x.tanh(),
         (Activation::SignBit, _) => x.is_sign_negative().into(),

@@ -1,7 +1,7 @@
 //! Planning elementwise operators, which join the instruction before them where they can.
 
 use litesmith_ir::Op;
-use litesmith_ir::ops::{Binary, Conversion, Unary};
+use litesmith_ir::ops::{Activation, Binary, Conversion, Unary};
 use litesmith_kernels::tuned::elementwise::{self as tuned, Pairing, Side};
 use litesmith_kernels::tuned::quantized::{arithmetic, conversion};
 use litesmith_kernels::tuned::{Update, movement};
@@ -10,7 +10,6 @@ use litesmith_tensor::{DType, Storage, Tensor};
 use super::Place;
 use super::listing::Listing;
 use super::site::{Fact, Kind, Site};
-use crate::call::bounds;
 use crate::program::Step;
 
 /// With fewer 16-bit elements than this, a table takes longer to fill than it saves.
@@ -162,7 +161,7 @@ pub(super) fn swish(site: &Site, next: &Step, listing: &mut Listing) -> Option<P
     let outcome = site.program.outcome(result);
     let change: Box<dyn Update> = match site.kind(0)? {
         _ if outcome.dtype != input.dtype || site.result().dtype != input.dtype => return None,
-        Kind::Real if next.op.activation().and_then(bounds).is_none() => {
+        Kind::Real if next.op.activation().and_then(Activation::bounds).is_none() => {
             Box::new(tuned::Unary::Swish)
         }
         Kind::Real => return None,

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use litesmith_ir::ops::Role;
+use litesmith_ir::ops::{Activation, Role};
 use litesmith_ir::resolve_axis;
 use litesmith_kernels::tuned::quantized::Coding;
 use litesmith_kernels::tuned::{Bounds, Memory, UNBOUNDED};
 use litesmith_tensor::{Constant, DType, Tensor};
 
 use super::{Place, Source};
-use crate::call::{Argument, Call, Outcome, bounds};
+use crate::call::{Argument, Call, Outcome};
 use crate::program::{Program, Step};
 use crate::scaling::{Scaling, widened};
 use crate::{Rounding, operators};
@@ -141,7 +141,7 @@ impl<'a> Site<'a> {
         self.step
             .op
             .activation()
-            .and_then(bounds)
+            .and_then(Activation::bounds)
             .unwrap_or(UNBOUNDED)
     }
 

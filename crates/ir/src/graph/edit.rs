@@ -97,7 +97,7 @@ impl Graph {
     }
 
     /// An empty region that no operator owns yet.
-    pub fn add_region(&mut self) -> Region {
+    pub(crate) fn add_region(&mut self) -> Region {
         let region = Region(self.regions.len() as u32);
         let last = self.add_node(Yield.into(), Location::default());
         self.nodes[last.index()].parent = Some(region);
@@ -133,7 +133,7 @@ impl Graph {
     }
 
     /// Makes an operator the owner of one more region.
-    pub fn adopt_region(&mut self, node: Node, region: Region) {
+    pub(crate) fn adopt_region(&mut self, node: Node, region: Region) {
         self.regions[region.index()].owner = Some(node);
         self.nodes[node.index()].regions.push(region);
     }

@@ -123,7 +123,7 @@ impl Graph {
     }
 
     /// Whether an operator can go without anyone noticing.
-    pub fn is_dead(&self, node: Node) -> bool {
+    pub(crate) fn is_dead(&self, node: Node) -> bool {
         let unused = self.results(node).iter().all(|&v| self.uses(v).is_empty());
         unused && self.next(node).is_some() && self.effect(node) != Effect::Writes
     }

@@ -163,3 +163,15 @@ choices! {
         Threefry "THREEFRY",
     }
 }
+
+impl Activation {
+    /// The least and the greatest result of one that is a clamp.
+    pub fn bounds(self) -> Option<[f32; 2]> {
+        match self {
+            Self::Relu => Some([0.0, f32::INFINITY]),
+            Self::ReluN1To1 => Some([-1.0, 1.0]),
+            Self::Relu6 => Some([0.0, 6.0]),
+            Self::None | Self::Tanh | Self::SignBit => None,
+        }
+    }
+}

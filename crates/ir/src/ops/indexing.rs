@@ -117,14 +117,22 @@ operators! {
     }
 }
 
+impl Gather {
+    /// Its axis and the number of axes that pair up, given the ranks of the input and the indices.
+    pub fn axes(&self, input: usize, indices: usize) -> Result<[usize; 2]> {
+        let axis = resolve_axis(self.axis, input)?;
+        let batch = match usize::try_from(self.batch_dims) {
+            Ok(batch) => batch,
+            Err(_) => resolve_axis(self.batch_dims, indices)?,
+        };
+        ensure!(batch <= axis.min(indices), "batch_dims is too large");
+        Ok([axis, batch])
+    }
+}
+
 fn gather(op: &Gather, x: &Inference) -> Result<Vec<Type>> {
     let (input, indices) = (x.dims(0), x.dims(1));
-    let axis = resolve_axis(op.axis, input.len())?;
-    let batch = match usize::try_from(op.batch_dims) {
-        Ok(batch) => batch,
-        Err(_) => resolve_axis(op.batch_dims, indices.len())?,
-    };
-    ensure!(batch <= axis.min(indices.len()), "batch_dims is too large");
+    let [axis, batch] = op.axes(input.len(), indices.len())?;
     let paired = unify_all(&input[..batch], &indices[..batch])?;
     let parts = [
         &paired,

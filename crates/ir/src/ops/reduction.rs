@@ -193,24 +193,31 @@ operators! {
     }
 }
 
+/// A reduction's `keep_dims`, borrowed as `$op` is.
+macro_rules! keep_dims {
+    ($op:expr) => {
+        match $op {
+            Reduction::Mean(Mean { keep_dims })
+            | Reduction::Sum(Sum { keep_dims })
+            | Reduction::ReduceProd(ReduceProd { keep_dims })
+            | Reduction::ReduceMax(ReduceMax { keep_dims })
+            | Reduction::ReduceMin(ReduceMin { keep_dims })
+            | Reduction::ReduceAny(ReduceAny { keep_dims })
+            | Reduction::ReduceAll(ReduceAll { keep_dims }) => Some(keep_dims),
+            _ => None,
+        }
+    };
+}
+
 impl Reduction {
     /// For a reduction along axes, whether they stay, with size 1.
     pub fn keep_dims(&self) -> Option<bool> {
-        self.clone().keep_dims_mut().copied()
+        keep_dims!(self).copied()
     }
 
     /// For a reduction along axes, whether they stay, with size 1.
     pub fn keep_dims_mut(&mut self) -> Option<&mut bool> {
-        match self {
-            Self::Mean(Mean { keep_dims })
-            | Self::Sum(Sum { keep_dims })
-            | Self::ReduceProd(ReduceProd { keep_dims })
-            | Self::ReduceMax(ReduceMax { keep_dims })
-            | Self::ReduceMin(ReduceMin { keep_dims })
-            | Self::ReduceAny(ReduceAny { keep_dims })
-            | Self::ReduceAll(ReduceAll { keep_dims }) => Some(keep_dims),
-            _ => None,
-        }
+        keep_dims!(self)
     }
 }
 

@@ -115,7 +115,7 @@ impl<'a> Backward<'a> {
             return Ok(None);
         }
         let gradient = &mut given[0].1;
-        if let Some([low, high]) = graph.op(node).activation().and_then(bounds) {
+        if let Some([low, high]) = graph.op(node).activation().and_then(Activation::bounds) {
             let results = site.floats(site.result())?;
             let pairs = gradient.iter_mut().zip(results.iter());
             pairs.for_each(|(slope, &y)| *slope = if y > low && y < high { *slope } else { 0.0 });
@@ -142,15 +142,6 @@ impl<'a> Backward<'a> {
             }
             _ => windows::layer(site, gradient, &mut self.products),
         }
-    }
-}
-
-fn bounds(activation: Activation) -> Option<[f32; 2]> {
-    match activation {
-        Activation::Relu => Some([0.0, f32::INFINITY]),
-        Activation::Relu6 => Some([0.0, 6.0]),
-        Activation::ReluN1To1 => Some([-1.0, 1.0]),
-        _ => None,
     }
 }
 
