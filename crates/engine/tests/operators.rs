@@ -3,7 +3,7 @@
 use litesmith_engine::fold;
 use litesmith_ir::ops::*;
 use litesmith_ir::{Known, Op, Type};
-use litesmith_tensor::{Bool, Complex32, Constant, DType, Element, Tensor, f16};
+use litesmith_tensor::{Bool, Complex32, Constant, DType, Element, Tensor, bf16, f16};
 
 fn try_apply(op: impl Into<Op>, operands: &[Tensor]) -> Option<Vec<Tensor>> {
     let op = op.into();
@@ -333,5 +333,21 @@ fn bad_data_is_declined() {
     assert_eq!(
         try_apply(Fill, &[list(&[1 << 18, 1 << 17]), Tensor::scalar(0_f32)]),
         None
+    );
+}
+
+/// The bits are those that NumPy and `ml_dtypes` give.
+#[test]
+fn a_float_just_past_a_tie_is_rounded_away_from_it() {
+    let floats = |bits: [u32; 2]| [list(&bits.map(f32::from_bits))];
+    check(
+        Cast { to: DType::BF16 },
+        &floats([0x3f80_8000, 0x3f80_8001]),
+        list(&[0x3f80, 0x3f81].map(bf16::from_bits)),
+    );
+    check(
+        Cast { to: DType::F16 },
+        &floats([0x3f80_1000, 0x3f80_1001]),
+        list(&[0x3c00, 0x3c01].map(f16::from_bits)),
     );
 }

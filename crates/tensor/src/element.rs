@@ -101,9 +101,11 @@ macro_rules! through_f64 {
     )*};
 }
 
+// Halves are rounded by way of float32, as the frameworks round them. Their own `from_f64` drops the
+// last bits first, and so takes a number just past a tie for the tie.
 through_f64! {
-    f16 => F16, f16::from_f64, f16::to_f64;
-    bf16 => BF16, bf16::from_f64, bf16::to_f64;
+    f16 => F16, |x| f16::from_f32(x as f32), f16::to_f64;
+    bf16 => BF16, |x| bf16::from_f32(x as f32), bf16::to_f64;
     Bool => Bool, |x| Bool::from(x != 0.0), |x: Bool| f64::from(u8::from(x.get()));
     Complex32 => C64, |x| Complex32::from(x as f32), |x: Complex32| f64::from(x.re);
     Complex64 => C128, Complex64::from, |x: Complex64| x.re;
