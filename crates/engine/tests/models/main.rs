@@ -1,6 +1,7 @@
 //! Whole models: inputs, control flow, state, and plans.
 
 mod allocation;
+mod building;
 mod plans;
 
 use litesmith_engine::{Cause, Engine, Error, Kernels, Options, fold};

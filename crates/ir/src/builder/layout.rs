@@ -119,10 +119,15 @@ impl Builder<'_> {
         let (mut begin, mut end, mut strides) = (Vec::new(), Vec::new(), Vec::new());
         for (axis, (steps, size)) in steps.iter().zip(shape.iter()).enumerate() {
             let stride = steps.stride;
-            let stop = &steps.start + (&steps.count - 1) * stride + stride.signum();
+            // Just past the last position. Where there may be none, that could be negative, and so
+            // count from the end.
+            let stop = match steps.count.fixed() {
+                Some(_) => &steps.start + (&steps.count - 1) * stride + stride.signum(),
+                None => &steps.start + &steps.count * stride,
+            };
             let to_the_end = match stride > 0 {
                 true => steps.count == (size - &steps.start).ceil_div(stride),
-                false => steps.count == (&steps.start + 1).ceil_div(-stride),
+                false => steps.count == (&steps.start + 1).ceil_div(stride.saturating_neg()),
             };
             // An index a fixed distance from the end of a dynamic axis is a constant too.
             let index = |index: &Dim| match (index - size).fixed() {
@@ -137,6 +142,8 @@ impl Builder<'_> {
             end.push(match open {
                 _ if steps.count == 0 => index(&steps.start),
                 true => Dim::new(0),
+                // Going backwards it may lie before the front, which only this spelling can say.
+                false if stride < 0 && stop.fixed().is_none() => stop - size,
                 false => index(&stop),
             });
             strides.push(stride);
