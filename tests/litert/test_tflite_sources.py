@@ -202,3 +202,17 @@ def test_labels_and_metadata_stay_and_a_stale_memory_plan_goes(litesmith, tmp_pa
     assert zipfile.ZipFile(io.BytesIO(converted)).read("labels.txt") == b"cat\ndog\n"
     # Python forgives offsets that count from the wrong place, so they are checked directly.
     assert converted[int.from_bytes(converted[-6:-2], "little") :].startswith(b"PK\x01\x02")
+
+
+def test_a_file_that_misstates_a_shape_is_blamed_for_it(litesmith, tmp_path):
+    source = Source()
+    step = source.tensor([1], np.int32([2]), type=TYPE.INT32)
+    # Three elements with a gap after all but the last are five.
+    spread = source.operator("DILATE", [source.input([3]), step, source.tensor([], floats())], [4])
+    sizes = source.operator("SHAPE", [spread], [1], "ShapeOptions", outType=TYPE.INT32)
+    source.graph.tensors[sizes].type = TYPE.INT32
+    source.graph.outputs = [spread, sizes]
+    path = tmp_path / "source.tflite"
+    path.write_bytes(source.pack())
+    done = litesmith("convert", path, "-o", tmp_path / "out.tflite", status=1)
+    assert "float32[4] comes out as [5]" in done.stderr
