@@ -8,6 +8,9 @@ use std::sync::Arc;
 /// The largest size of an axis in a `.tflite` file, and so the largest value of a symbol.
 const LARGEST_SIZE: i64 = i32::MAX as i64;
 
+/// The most terms that a product is multiplied out to. Each sum among its factors doubles them.
+const MOST_TERMS: usize = 64;
+
 /// A size that is known only at run time. It may be 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Symbol(pub(crate) u32);
@@ -369,6 +372,15 @@ fn subtract(a: &Dim, b: &Dim) -> Dim {
 fn multiply(a: &Dim, b: &Dim) -> Dim {
     if let (Some(a), Some(b)) = (a.fixed(), b.fixed()) {
         return Dim::new(a.saturating_mul(b));
+    }
+    let (short, long) = match a.terms().len() <= b.terms().len() {
+        true => (a, b),
+        false => (b, a),
+    };
+    let count = |dim: &Dim| dim.terms().len() + usize::from(dim.offset != 0);
+    if count(short) > 1 && count(short) * count(long) > MOST_TERMS {
+        // A quotient by 1 is the same number, as one factor.
+        return multiply(&Atom::Floor(short.clone(), Dim::new(1)).into(), long);
     }
     let mut terms = Vec::new();
     for (left, k) in a.all_terms() {

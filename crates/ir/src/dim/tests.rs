@@ -59,3 +59,10 @@ fn two_symbols_are_neither_equal_nor_different() {
     assert!(!symbol(0).differs_from(&symbol(1)));
     assert!(symbol(0).differs_from(&(symbol(0) + 1)));
 }
+
+#[test]
+fn a_product_of_many_sums_keeps_its_value_in_few_terms() {
+    let count: Dim = (0..32).map(|number| symbol(number) + 2).product();
+    assert!(count.terms().len() <= MOST_TERMS);
+    assert_eq!(count.evaluate(&|_| Some(1)), Some(3_i64.pow(32)));
+}
