@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 
+import numpy as np
 import pytest
 from fuzz import PROGRAM
 from seeds import EXAMPLE
@@ -12,6 +13,7 @@ from seeds import EXAMPLE
 MOST_BYTES = 500 << 20
 HANG = 300
 FLOAT = "type: DT_FLOAT"
+STRING = "type: DT_STRING"
 
 
 def node(name, op, *inputs, key="node", **attributes):
@@ -30,8 +32,12 @@ def constant(name, dtype, sizes, values, key="node"):
     return node(name, "Const", key=key, dtype=f"type: {dtype}", value=tensor)
 
 
-def placeholder(*sizes):
-    return node("x", "Placeholder", dtype=FLOAT, shape=f"shape {{ {shape(*sizes)} }}")
+def integers(name, *values):
+    return constant(name, "DT_INT32", [len(values)], " ".join(f"int_val: {n}" for n in values))
+
+
+def placeholder(*sizes, dtype=FLOAT):
+    return node("x", "Placeholder", dtype=dtype, shape=f"shape {{ {shape(*sizes)} }}")
 
 
 def function(name, body, result, dtype="DT_FLOAT"):
@@ -61,9 +67,26 @@ def adding(big):
 
 
 def filled(*sizes):
-    sizes = constant("sizes", "DT_INT32", [len(sizes)], " ".join(f"int_val: {n}" for n in sizes))
     one = constant("one", "DT_FLOAT", [], "float_val: 1")
-    return adding(sizes + one + node("big", "Fill", "sizes", "one"))
+    return adding(integers("sizes", *sizes) + one + node("big", "Fill", "sizes", "one"))
+
+
+def uniform(*sizes, name="big"):
+    return constant(name, "DT_FLOAT", sizes, "float_val: 1")
+
+
+def pool(name, image, side, padding):
+    lists = {"ksize": [1, side, side, 1], "strides": [1] * 4}
+    lists = {key: f"list {{ i: {values} }}" for key, values in lists.items()}
+    return node(name, "MaxPool", image, T=FLOAT, padding=f's: "{padding}"', **lists)
+
+
+def comparing(words):
+    return placeholder(1, dtype=STRING) + words + node("y", "Equal", "x", "words", T=STRING)
+
+
+def one_word(name, *sizes):
+    return constant(name, "DT_STRING", sizes, 'string_val: "a"')
 
 
 def endless(start):
@@ -86,24 +109,45 @@ REFUSED = {
     "a terabyte in MLIR": in_mlir(f"%y = stablehlo.constant dense<1.0> : {HUGE}", HUGE),
     "MLIR that calls itself": in_mlir("%y = func.call @main(%x) : (tensor<f32>) -> tensor<f32>"),
     "MLIR without end": in_mlir('%y = "a.b"() {c = ' + "[" * 100_000),
-    "a terabyte of weights": adding(constant("big", "DT_FLOAT", [500_000] * 2, "float_val: 1")),
+    "a terabyte of weights": adding(uniform(500_000, 500_000)),
     "a terabyte that is filled": filled(500_000, 500_000),
     "a terabyte of input": placeholder(500_000, 500_000) + node("y", "Sin", "x"),
+    "a billion of one string": comparing(one_word("words", 10**9)),
+    "a billion axes": placeholder(3)
+    + constant("axes", "DT_INT32", [10**9], "int_val: 0")
+    + node("y", "Sum", "x", "axes"),
     "a function that calls itself": calling("f", function("f", call("a", "f", "x"), "a:y:0")),
     "calls that double at each level": doubling(60),
     "messages without end": placeholder(1) + "library { " + "function { " * 100_000,
 }
 CONVERTED = {
-    "gigabytes from one number": adding(constant("big", "DT_FLOAT", [20_000] * 2, "float_val: 1")),
+    "gigabytes from one number": adding(uniform(20_000, 20_000)),
     "gigabytes that are filled": filled(20_000, 20_000),
+    "a constant that takes hours to pool": adding(
+        uniform(1, 4000, 4000, 1, name="image") + pool("big", "image", 3600, "VALID")
+    ),
+    "an input that takes hours to pool": placeholder(1, 2000, 2000, 1)
+    + pool("y", "x", 1000, "SAME"),
+    "an input that takes hours to normalize": placeholder(1, 1, 1, 2 * 10**6)
+    + node("y", "LRN", "x", T=FLOAT, depth_radius=f"i: {10**6}"),
+    "a string that is tiled": comparing(
+        integers("times", 10**8)
+        + one_word("word", 1)
+        + node("words", "Tile", "word", "times", T=STRING)
+    ),
+    "an input of many strings": placeholder(10**8, dtype=STRING)
+    + integers("first", 0)
+    + node("y", "Gather", "x", "first", Tparams=STRING),
     "a loop without end": endless("x"),
     "a loop of constants without end": endless("one"),
 }
 
 
 def convert(folder, model, limit, most):
-    command = [PROGRAM, "convert", model, "-o", folder / "out"]
+    return restricted([PROGRAM, "convert", model, "-o", folder / "out"], limit, most)
 
+
+def restricted(command, limit, most):
     def restrict():
         # So that a write past the limit fails as it does on a full disk.
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -131,6 +175,14 @@ def test_a_model_that_is_too_costly_to_run_is_written_small_and_unchecked(tmp_pa
     done = convert_text(tmp_path, CONVERTED[name])
     assert done.returncode == 0 and "not checked" in done.stdout, done.stderr
     assert (tmp_path / "out").stat().st_size < 10_000
+
+
+def test_a_constant_past_the_limit_is_not_run(tmp_path):
+    (tmp_path / "graph.pbtxt").write_text(adding(uniform(200_000, 200_000)))
+    np.save(tmp_path / "x.npy", np.ones(1, np.float32))
+    command = [PROGRAM, "run", tmp_path / "graph.pbtxt", "--inputs", tmp_path / "x.npy"]
+    done = restricted(command, resource.RLIMIT_DATA, MOST_BYTES)
+    assert done.returncode == 1 and "[200000, 200000] is too large" in done.stderr, done.stderr
 
 
 def test_a_full_disk_leaves_the_old_file(tmp_path):

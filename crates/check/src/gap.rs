@@ -39,6 +39,7 @@ impl Gap {
         match cause {
             Cause::Unsupported => Some(Self::NoKernel(operator.clone())),
             Cause::Exhausted | Cause::Endless => Some(Self::Budget),
+            Cause::Oversized => Some(Self::TooLarge),
             _ => None,
         }
     }

@@ -14,6 +14,9 @@ use crate::trial::{Call, Trial, counterpart, input_types};
 /// An entry that does less work than this is called with more kinds of input than it needs.
 const CHEAP: u64 = 1 << 24;
 
+/// The most bytes of a tensor that a check gives to the reference, or has it compute.
+pub(crate) const LARGEST_TENSOR: usize = limits::CHECKED_BYTES / 4;
+
 /// Tiny calls cost more than their work says, so their number is bounded too.
 const MOST_ATTEMPTS: usize = 120;
 
@@ -56,7 +59,7 @@ fn weight_bytes(model: &Model) -> usize {
                 .iter()
                 .filter_map(|&value| graph.constant(value));
             for constant in constants.filter(|constant| seen.insert(constant.fingerprint())) {
-                bytes = bytes.saturating_add(constant.byte_len());
+                bytes = bytes.saturating_add(constant.footprint());
             }
         }
     }
@@ -213,7 +216,7 @@ impl<'a> Search<'a> {
         let entry = self.entry(goal);
         let cost = shapes.cost(&entry.graph);
         self.attempts += 1;
-        if cost.largest > limits::CHECKED_BYTES / 4 {
+        if cost.largest > LARGEST_TENSOR {
             return Err(Refusal::Final(Gap::TooLarge));
         }
         self.bytes += cost.largest;
@@ -287,4 +290,24 @@ impl<'a> Search<'a> {
 fn undefined(call: &Call) -> usize {
     let values = call.outputs.iter().flat_map(|output| &output.values);
     values.filter(|value| !value.is_finite()).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use litesmith_tensor::DType;
+
+    use super::*;
+    use crate::tests::model;
+
+    #[test]
+    fn inputs_count_against_the_limit_though_every_call_fails_at_once() {
+        let failing = model(DType::I32, &[1000], |b, x| b.floor_div(x, 0.0));
+        let mut search = Search::new(&failing, Options::default());
+        // There is room for two more inputs.
+        search.bytes = limits::CHECKED_BYTES - 2 * 4000;
+        let shapes = candidates(&failing.entries[0].graph, &[], 1);
+        let found = search.first_valid(&Goal::new(0, Vec::new()), &shapes, &Spread::ALL);
+        assert!(matches!(found, Err(Gap::NoValidInput(_))));
+        assert_eq!(search.attempts, 3);
+    }
 }

@@ -8,7 +8,11 @@ use litesmith_tensor::{DType, Tensor};
 use crate::{Coverage, Fault, Gap, Layers, Trial, check};
 
 /// A model with one input, in whose shape -1 is dynamic.
-fn model(dtype: DType, sizes: &[i64], body: impl Fn(&Builder, Value) -> Result<Value>) -> Model {
+pub(crate) fn model(
+    dtype: DType,
+    sizes: &[i64],
+    body: impl Fn(&Builder, Value) -> Result<Value>,
+) -> Model {
     let mut graph = Graph::default();
     let mut dim = |&size: &i64| {
         if size < 0 {
@@ -179,6 +183,16 @@ fn a_model_past_the_limits_is_left_unchecked() {
     };
     let (trial, gaps) = Trial::generate(&small, &small, options);
     assert_eq!((trial.calls.len(), gaps), (1, vec![Gap::Budget]));
+}
+
+#[test]
+fn a_size_that_data_decides_is_held_to_the_limit_too() {
+    let sum = model(DType::I32, &[1], |b, x| {
+        let size = b.maximum(x, f64::from(1 << 27))?;
+        b.sum(b.op(Fill, [size, number(b, 1.0)])?, &[0], false)
+    });
+    let coverage = passes(&sum, &sum);
+    assert_eq!((coverage.calls, coverage.gaps), (0, vec![Gap::TooLarge]));
 }
 
 #[test]

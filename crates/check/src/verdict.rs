@@ -8,6 +8,7 @@ use litesmith_tensor::limits;
 
 use crate::flow::follows_chance;
 use crate::noise::{Noise, nudged};
+use crate::search::LARGEST_TENSOR;
 use crate::trial::{Call, Trial};
 use crate::{Difference, Gap, Numbers};
 
@@ -51,6 +52,7 @@ pub fn check<'a>(
     let options = Options {
         threads,
         budget: Some(limits::CHECKED_WORK),
+        largest: Some(LARGEST_TENSOR),
         ..Options::default()
     };
     let (mut trial, gaps) = stage("run the reference", || {
@@ -58,6 +60,7 @@ pub fn check<'a>(
     });
     // What the reference has just done within the budget may take other operators more.
     trial.options.budget = Some(4 * limits::CHECKED_WORK);
+    trial.options.largest = Some(4 * LARGEST_TENSOR);
     let mut coverage = stage("run the result", || {
         trial.judge_generated(candidate, &trial.replay(candidate))
     })?;

@@ -9,16 +9,7 @@ use litesmith_tensor::{Constant, DType, Tensor};
 use crate::Rounding;
 use crate::error::Result;
 use crate::scaling::Scaling;
-
-/// The element type that the engine holds values of `dtype` in. A resource is a number.
-pub(crate) fn stored_as(dtype: DType) -> DType {
-    match dtype {
-        DType::I2 | DType::I4 => DType::I8,
-        DType::U4 => DType::U8,
-        DType::Resource => DType::I32,
-        other => other,
-    }
-}
+use crate::storage::stored_as;
 
 /// An operand.
 #[derive(Clone)]

@@ -33,6 +33,8 @@ pub struct Options {
     pub rounding: Rounding,
     /// The most [`work`](crate::work) that the initializer and all calls together may do.
     pub budget: Option<u64>,
+    /// The most bytes that a computed tensor may take, where that is less than the limits allow.
+    pub largest: Option<usize>,
 }
 
 struct Entry {
@@ -76,6 +78,7 @@ impl Engine {
             rounding: options.rounding,
             meter: Meter {
                 budget: options.budget,
+                largest: options.largest,
                 timings: None,
             },
         };

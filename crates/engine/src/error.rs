@@ -63,6 +63,9 @@ pub enum Cause {
     /// The budget of work ran out.
     #[error("the budget of work has run out")]
     Exhausted,
+    /// A result would be larger than the options allow.
+    #[error("its result would take more memory than is allowed")]
+    Oversized,
 }
 
 impl From<TensorError> for Cause {

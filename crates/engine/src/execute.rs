@@ -13,7 +13,7 @@ use crate::operators::{self, generation, recurrent};
 use crate::plan::{PackedWeights, Plan, Planner, Workspace};
 use crate::program::{Block, Initial, Program, Slot, Step};
 use crate::resources::Resources;
-use crate::scaling::widened;
+use crate::storage::loaded;
 use crate::{Cause, Error, Rounding};
 
 /// What all the programs of a model use.
@@ -134,7 +134,7 @@ impl<'a> Execution<'a> {
         }
         let declared = &self.program.slots[slot];
         let tensor = match &declared.initial {
-            Initial::Constant(constant) => widened(constant.tensor())?,
+            Initial::Constant(constant) => loaded(constant)?,
             Initial::Zeros => recurrent::initial_state(&self.program.outcome(slot))?,
             Initial::Nothing => return Err(fault!("it uses a value that nothing has set").into()),
         };
@@ -223,6 +223,7 @@ impl<'a> Execution<'a> {
                     values,
                     workspace,
                     packed,
+                    &self.shared.meter,
                     self.shared.rounding,
                 );
                 plans.insert(number, planner.plan(steps));
@@ -303,6 +304,7 @@ impl<'a> Execution<'a> {
             rounding: step.rounding(self.shared.rounding),
         };
         call.infer(step.operands.iter().map(|slot| Some(&slots[(*slot)?].ty)))?;
+        self.shared.meter.admit(&call.outcomes)?;
         let operands = (0..call.arguments.len()).map(|at| call.shape(at).unwrap_or_default());
         let results = call.outcomes.iter().map(|outcome| &outcome.shape[..]);
         let work = work(call.op, &Vec::from_iter(operands), &Vec::from_iter(results));

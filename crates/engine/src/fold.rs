@@ -3,7 +3,8 @@
 use litesmith_ir::{Op, Type};
 use litesmith_tensor::Tensor;
 
-use crate::call::{Argument, Call, Outcome, stored_as};
+use crate::call::{Argument, Call, Outcome};
+use crate::storage::stored_as;
 use crate::{Rounding, operators};
 
 /// The results of `op`, by the reference kernels, given its inferred result types.

@@ -13,6 +13,7 @@ mod plan;
 mod program;
 mod resources;
 mod scaling;
+mod storage;
 mod strings;
 
 pub use engine::{Engine, Kernels, Options};

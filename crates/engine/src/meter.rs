@@ -1,10 +1,12 @@
-//! Counts the work of calls, and times their operators.
+//! Bounds the work and the results of calls, and times their operators.
 
 use std::time::{Duration, Instant};
 
 use litesmith_ir::{Node, Op};
+use litesmith_tensor::{element_count, footprint};
 
 use crate::Cause;
+use crate::call::Outcome;
 use crate::error::Result;
 
 /// When an operator ran. One that is fused into another has no time of its own.
@@ -23,6 +25,8 @@ pub struct Timing {
 pub(crate) struct Meter {
     /// The work that is left, where it is limited.
     pub budget: Option<u64>,
+    /// The most bytes in a result, where they are limited.
+    pub largest: Option<usize>,
     pub timings: Option<Vec<Timing>>,
 }
 
@@ -33,6 +37,22 @@ impl Meter {
             *budget = budget.checked_sub(work).ok_or(Cause::Exhausted)?;
         }
         Ok(())
+    }
+
+    /// Refuses results that are too large, before they are computed.
+    pub fn admit(&self, outcomes: &[Outcome]) -> Result<()> {
+        let bytes = |outcome: &Outcome| {
+            footprint(
+                outcome.dtype,
+                element_count(&outcome.shape).unwrap_or(usize::MAX),
+            )
+        };
+        match self.largest {
+            Some(largest) if outcomes.iter().any(|outcome| bytes(outcome) > largest) => {
+                Err(Cause::Oversized)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The time, if operators are being timed.
@@ -65,9 +85,9 @@ pub fn work(op: &Op, operands: &[&[usize]], results: &[&[usize]]) -> u64 {
         let sizes = shape.iter();
         sizes.fold(1_u64, |count, &size| count.saturating_mul(size as u64))
     };
-    let products = op.multiply_adds(operands, results.first().copied().unwrap_or_default());
+    let terms = op.terms(operands, results.first().copied().unwrap_or_default());
     let elements = results.iter().map(count).fold(0, u64::saturating_add);
-    (elements.saturating_mul(ELEMENT).saturating_add(STEP)).saturating_add(products)
+    (elements.saturating_mul(ELEMENT).saturating_add(STEP)).saturating_add(terms)
 }
 
 /// How many times slower than [`work`] says a reference kernel is, roughly.

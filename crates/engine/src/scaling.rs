@@ -1,10 +1,11 @@
 //! A type's quantization, in the form that kernels take.
 
 use litesmith_ir::{Quantization, Type};
-use litesmith_kernels::{Grid, KernelError, View};
-use litesmith_tensor::{Constant, Tensor};
+use litesmith_kernels::{Grid, KernelError};
+use litesmith_tensor::Constant;
 
 use crate::error::Result;
+use crate::storage::loaded;
 
 /// Which elements share a scale.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,7 +50,7 @@ impl Scaling {
                 // Lists that cannot be read are left empty, which makes no grid.
                 let scales = scales.tensor().to_f64s().unwrap_or_default();
                 let scales = scales.into_iter().map(|scale| scale as f32).collect();
-                let read = |points: &Constant| widened(points.tensor()).ok()?.to_i64s().ok();
+                let read = |points: &Constant| loaded(points).ok()?.to_i64s().ok();
                 let zero_points = zero_points.as_ref().map_or(Some(vec![0]), read);
                 (
                     Granularity::Block(*size),
@@ -72,9 +73,9 @@ impl Scaling {
             let picked = rows
                 .iter()
                 .flat_map(|&row| &values[row as usize * each..][..each]);
-            match values.len() == 1 || rows.is_empty() {
-                true => values.iter().take(1).copied().collect(),
-                false => picked.copied().collect(),
+            match values {
+                [only] => vec![*only],
+                _ => picked.copied().collect(),
             }
         }
 
@@ -106,15 +107,4 @@ impl Scaling {
         ))?;
         Ok(Grid::new(&self.scales, &self.zero_points, run)?)
     }
-}
-
-/// The tensor, with a whole byte for each integer if they are packed closer.
-pub(crate) fn widened(tensor: Tensor) -> Result<Tensor> {
-    let dtype = crate::call::stored_as(tensor.dtype());
-    if dtype == tensor.dtype() {
-        return Ok(tensor);
-    }
-    let mut bytes = litesmith_kernels::Buffer::zeros(dtype, tensor.shape())?;
-    litesmith_kernels::reference::cast::cast(View::of(&tensor)?, &mut bytes.view_mut())?;
-    Ok(bytes.into_tensor()?)
 }

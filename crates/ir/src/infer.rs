@@ -26,6 +26,10 @@ impl Known<'_> {
 
     pub(crate) fn ints(&self) -> Option<Vec<i64>> {
         let constant = self.constant.filter(|_| self.is_integral())?;
+        // A few bytes of a file can stand for billions of one number.
+        if constant.len() > limits::TABLE && constant.uniform().is_some() {
+            return None;
+        }
         constant.tensor().to_i64s().ok()
     }
 

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::tensor::{wrong_size, wrong_type};
-use crate::{DType, Tensor, TensorError, element_count, layout};
+use crate::{DType, Tensor, TensorError, element_count, footprint, layout, limits};
 
 type Result<T> = std::result::Result<T, TensorError>;
 
@@ -99,7 +99,14 @@ impl Constant {
     /// The one element of `element`, repeated to fill `shape`.
     pub fn splat(element: &Tensor, shape: impl Into<Vec<usize>>) -> Result<Self> {
         let shape = shape.into();
-        element_count(&shape)?;
+        let count = element_count(&shape)?;
+        // Strings are neither read in pieces nor filled at run time.
+        if let Some([string]) = element.strings()
+            && count.saturating_mul(footprint(DType::String, 1) + string.len())
+                > limits::REPEATED_STRING
+        {
+            return Err(TensorError::TooLarge(shape));
+        }
         Self::deferred(element.dtype(), shape, Source::Splat(element.reshaped([])?))
     }
 
@@ -195,6 +202,11 @@ impl Constant {
     /// The bytes that the elements take once they are read; 0 for strings.
     pub fn byte_len(&self) -> usize {
         self.dtype().bytes_for(self.len())
+    }
+
+    /// The [`footprint`] of the elements once they are read.
+    pub fn footprint(&self) -> usize {
+        footprint(self.dtype(), self.len())
     }
 
     /// The element, as a scalar, if all are known to be the same. Computes no transform.

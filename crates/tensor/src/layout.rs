@@ -1,6 +1,8 @@
 //! Row-major layout: counting elements and moving them about.
 
-use crate::{TensorError, limits};
+use bytes::Bytes;
+
+use crate::{DType, TensorError, limits};
 
 /// How many elements a shape has, unless that is past the limits.
 pub fn element_count(shape: &[usize]) -> Result<usize, TensorError> {
@@ -11,6 +13,15 @@ pub fn element_count(shape: &[usize]) -> Result<usize, TensorError> {
         .filter(|&count| count <= limits::ELEMENTS && shape.len() <= limits::RANK)
         .map(|count| if shape.contains(&0) { 0 } else { count })
         .ok_or_else(|| TensorError::TooLarge(shape.to_vec()))
+}
+
+/// The memory that `count` elements take. One without a fixed width, such as a string, counts as its
+/// handle.
+pub fn footprint(dtype: DType, count: usize) -> usize {
+    match dtype.bits() {
+        0 => count.saturating_mul(size_of::<Bytes>()),
+        _ => dtype.bytes_for(count),
+    }
 }
 
 /// How many elements apart neighbours along each axis lie.

@@ -19,7 +19,7 @@ pub use dtype::DType;
 pub use element::{Bool, Element};
 pub use error::TensorError;
 pub use half::{bf16, f16};
-pub use layout::{element_count, strides};
+pub use layout::{element_count, footprint, strides};
 pub use num_complex::{Complex32, Complex64};
 pub use storage::Storage;
 pub use tensor::Tensor;

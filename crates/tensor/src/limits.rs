@@ -21,6 +21,12 @@ pub const RESULTS: usize = 1 << 16;
 /// How many bytes larger than its operands a folded constant may be.
 pub const FOLDED_GROWTH: usize = 1 << 20;
 
+/// The most multiply-adds that folding spends on each byte that the constant may take.
+pub const FOLDED_WORK: u64 = 1 << 10;
+
+/// The most bytes that a constant of one repeated string may take.
+pub const REPEATED_STRING: usize = 256 << 20;
+
 /// The most bytes of a tensor of one number that are stored, where it can be filled at run time.
 pub const UNIFORM_BYTES: usize = 16 << 20;
 
@@ -47,7 +53,7 @@ pub fn unpacked(bytes: usize) -> u64 {
 /// The most files in a model's archive.
 pub const MEMBERS: usize = 10_000;
 
-/// The most bytes that a tensor computed by the engine may take.
+/// The most bytes that a tensor which the engine computes or reads may take.
 pub const COMPUTED_BYTES: usize = 1 << 34;
 
 /// The most times that the engine runs the bodies of loops in one call.
@@ -60,7 +66,7 @@ pub const DECODED_GROWTH: usize = 64;
 pub const SPARSE_GROWTH: usize = 1000;
 
 /// The most elements in a table that the compiler computes, such as the roots of a Fourier
-/// transform.
+/// transform, or in a list of indices that repeats one.
 pub const TABLE: usize = 1 << 24;
 
 /// The most detections that the engine reports for one image.

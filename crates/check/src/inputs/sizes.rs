@@ -2,6 +2,7 @@
 
 use litesmith_engine::work;
 use litesmith_ir::{Dim, Graph, Symbol, Type, Value};
+use litesmith_tensor::footprint;
 use rustc_hash::FxHashMap;
 
 /// Small and odd first, then the multiples that pooling and patches need, then lengths of audio.
@@ -102,7 +103,9 @@ impl Shapes {
                 let count = shape
                     .iter()
                     .fold(1, |count, &size| size.saturating_mul(count));
-                cost.largest = cost.largest.max(graph.dtype(value).bytes_for(count.max(1)));
+                cost.largest = cost
+                    .largest
+                    .max(footprint(graph.dtype(value), count.max(1)));
                 let mut pairs = graph.shape(value).iter().zip(shape);
                 cost.vanishes |= pairs.any(|(dim, &size)| size == 0 && dim.size().is_none());
             }

@@ -85,6 +85,10 @@ fn embedding_lookup(call: &Call) -> Result<Vec<Tensor>> {
     let Some(scaling) = table.scaling.filter(|_| outcome.dtype.is_float()) else {
         return Ok(vec![tensor]);
     };
+    // The indices of empty rows have not been checked.
+    if tensor.is_empty() {
+        return call.fill(|_| Ok(()));
+    }
     let scaling = scaling.of_rows(&call.ints(0)?, table.tensor.shape()[0]);
     let rows = Argument {
         tensor,

@@ -14,6 +14,7 @@ use super::{
     statistics,
 };
 use crate::call::infer;
+use crate::meter::Meter;
 use crate::program::{Initial, Program, Slot, Step};
 use crate::{Rounding, work};
 
@@ -22,6 +23,7 @@ pub(crate) struct Planner<'a> {
     values: &'a [Option<Tensor>],
     cpu: &'a Cpu,
     packed: &'a mut PackedWeights,
+    meter: &'a Meter,
     rounding: Rounding,
     plan: Plan,
     listing: Listing,
@@ -37,6 +39,7 @@ impl<'a> Planner<'a> {
         values: &'a [Option<Tensor>],
         workspace: &'a Workspace,
         packed: &'a mut PackedWeights,
+        meter: &'a Meter,
         rounding: Rounding,
     ) -> Self {
         Self {
@@ -44,6 +47,7 @@ impl<'a> Planner<'a> {
             values,
             cpu: &workspace.cpu,
             packed,
+            meter,
             rounding,
             plan: Plan::default(),
             listing: Listing::default(),
@@ -181,6 +185,7 @@ impl<'a> Planner<'a> {
             .map(|&slot| program.outcome(slot))
             .collect();
         infer(&step.op, &known.collect::<Vec<_>>(), &mut outcomes).ok()?;
+        self.meter.admit(&outcomes).ok()?;
         (!outcomes.is_empty()).then_some(Site {
             program,
             step,

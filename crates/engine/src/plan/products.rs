@@ -13,11 +13,11 @@ use litesmith_tensor::DType;
 use super::listing::Listing;
 use super::site::{Fact, Kind, Site};
 use super::{PackedWeights, Place};
-use crate::call::stored_as;
 use crate::operators::convolution::Geometry;
 use crate::operators::product::{Habits, Signature};
 use crate::operators::window::placed;
 use crate::scaling::Granularity;
+use crate::storage::stored_as;
 
 /// Where the weights stand among the operands.
 const WEIGHTS: usize = 1;

@@ -11,7 +11,8 @@ use litesmith_tensor::{Constant, DType, Tensor};
 use super::{Place, Source};
 use crate::call::{Argument, Call, Outcome};
 use crate::program::{Program, Step};
-use crate::scaling::{Scaling, widened};
+use crate::scaling::Scaling;
+use crate::storage::loaded;
 use crate::{Rounding, operators};
 
 /// What the planner knows of a value.
@@ -43,7 +44,7 @@ impl Fact {
 
     /// The elements, if they are known.
     pub fn tensor(&self) -> Option<Tensor> {
-        widened(self.constant()?.tensor()).ok()
+        loaded(self.constant()?).ok()
     }
 
     /// Where it is computed, unless it is known.

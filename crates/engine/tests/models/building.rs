@@ -1,11 +1,11 @@
 //! What the builder makes of slices and of constants.
 
 use litesmith_engine::Engine;
-use litesmith_ir::ops::Steps;
+use litesmith_ir::ops::{Steps, Where};
 use litesmith_ir::{Dim, Type};
-use litesmith_tensor::{DType, Tensor};
+use litesmith_tensor::{Bool, Constant, DType, Tensor};
 
-use crate::model;
+use crate::{graph, model};
 
 /// What the steps take of 0, 1, 2 and so on, at a length that is unknown while they are built.
 fn sliced(length: i32, steps: impl Fn(&Dim) -> Steps) -> Vec<i64> {
@@ -41,4 +41,14 @@ fn a_backward_slice_may_turn_out_to_reach_the_front() {
     };
     assert_eq!(sliced(6, steps), [5, 4, 3, 2]);
     assert_eq!(sliced(3, steps), [2, 1, 0]);
+}
+
+#[test]
+fn a_result_whose_size_data_decides_is_folded_only_if_it_is_small() {
+    let is_folded = |side: usize| {
+        let truths = Constant::splat(&Tensor::scalar(Bool::from(true)), [side, side]).unwrap();
+        let graph = graph(|b| b.multi(Where, [b.constant(truths)]));
+        graph.constant(graph.outputs()[0]).is_some()
+    };
+    assert_eq!([100, 300, 2000].map(is_folded), [true, false, false]);
 }

@@ -6,7 +6,9 @@ mod plans;
 
 use litesmith_engine::{Cause, Engine, Error, Kernels, Options, fold};
 use litesmith_ir::ops::*;
-use litesmith_ir::{Builder, Dim, Entry, Graph, Location, Model, Result, Type, Value};
+use litesmith_ir::{
+    Builder, Dim, Entry, Graph, Location, Model, Quantization, Result, Type, Value,
+};
 use litesmith_kernels::KernelError;
 use litesmith_tensor::{DType, Tensor};
 
@@ -180,4 +182,24 @@ fn a_table_gives_its_default_for_an_unknown_key() {
         .unwrap()
         .run(0, &[words(&["bc", "b", "a"])]);
     assert_eq!(found.unwrap(), [Tensor::vector(vec![7_i64, -1, 5])]);
+}
+
+#[test]
+fn any_row_of_a_quantized_table_without_columns_is_empty() {
+    let model = model(|b| {
+        let scales = Quantization::PerAxis {
+            axis: 0,
+            scales: vec![1.0; 3],
+            zero_points: vec![0; 3],
+        };
+        let table = Tensor::zeros(DType::I8, [3, 0])?.into();
+        let table = b.graph_mut().add_quantized(table, Some(scales.into()));
+        let operands = [b.input(Type::fixed(DType::I32, &[1])), table];
+        let rows = Type::fixed(DType::F32, &[1, 0]);
+        b.declare(EmbeddingLookup, &operands, &[], vec![rows])
+    });
+    let found = Engine::new(&model)
+        .unwrap()
+        .run(0, &[Tensor::vector(vec![99])]);
+    assert_eq!(found.unwrap(), [Tensor::zeros(DType::F32, [1, 0]).unwrap()]);
 }

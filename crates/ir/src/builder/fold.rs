@@ -1,6 +1,6 @@
 //! Computes an operator as it is added, where its results are constant and not too large.
 
-use litesmith_tensor::{Constant, DType, Tensor, limits};
+use litesmith_tensor::{Constant, DType, Tensor, footprint, limits};
 
 use crate::ops::{Effect, Generation, Layout, Quantizing};
 use crate::{Builder, Graph, Op, Type, Value, resolve_axis};
@@ -8,6 +8,9 @@ use crate::{Builder, Graph, Op, Type, Value, resolve_axis};
 /// How many bytes a folded operator that only repeats its operand may add. Repeating is cheap at
 /// run time, and rules can often remove it.
 const REPEATED_GROWTH: usize = 4096;
+
+/// The most bytes of an operand of one number that are spelled out for a kernel to read.
+const SPELLED_OUT: usize = 64 << 20;
 
 impl Builder<'_> {
     /// Constants for the results that `op` would have, if they can be known now.
@@ -41,23 +44,16 @@ impl Builder<'_> {
             return Some(vec![splat]);
         }
 
-        let repeats = matches!(op, Op::Layout(Layout::Tile(_) | Layout::BroadcastTo(_)));
-        let growth = if repeats {
-            REPEATED_GROWTH
-        } else {
-            limits::FOLDED_GROWTH
-        };
-        let stored = constants.iter().flatten().filter(|c| c.uniform().is_none());
-        let budget = stored.map(|constant| constant.byte_len()).sum::<usize>() + growth;
-        let bytes = |ty: &Type| ty.dtype.bytes_for(ty.shape.count().size().unwrap_or(0));
-        let largest = constants.iter().flatten().map(|c| c.byte_len()).max();
-        if types.iter().map(bytes).sum::<usize>() > budget || largest > Some(budget.max(1 << 26)) {
+        let budget = budget(op, &constants);
+        if !is_affordable(op, &constants, types, budget) {
             return None;
         }
         let tensors: Vec<_> = constants.iter().map(|c| c.map(Constant::tensor)).collect();
         let results = (self.folder)(op, &tensors, types)?;
         constants.into_iter().flatten().for_each(Constant::release);
-        Some(results.into_iter().map(Constant::from).collect())
+        // Only now are the sizes known that data decides.
+        let results: Vec<_> = results.into_iter().map(Constant::from).collect();
+        (results.iter().map(Constant::footprint).sum::<usize>() <= budget).then_some(results)
     }
 
     /// The result of an elementwise operator whose operands each repeat one element.
@@ -87,6 +83,37 @@ impl Builder<'_> {
         });
         constants.collect()
     }
+}
+
+/// The most bytes that the results of folding may take: those of the stored operands, and a few more.
+fn budget(op: &Op, constants: &[Option<&Constant>]) -> usize {
+    let constants = constants.iter().flatten();
+    // Kernels that repeat strings are few.
+    let repeats = matches!(op, Op::Layout(Layout::Tile(_) | Layout::BroadcastTo(_)))
+        && constants.clone().all(|c| c.dtype() != DType::String);
+    let growth = match repeats {
+        true => REPEATED_GROWTH,
+        false => limits::FOLDED_GROWTH,
+    };
+    let stored = constants.filter(|c| c.uniform().is_none());
+    stored.map(|c| c.footprint()).sum::<usize>() + growth
+}
+
+/// Whether the results, the operands and the work are all in proportion to the budget, as far as
+/// types tell.
+fn is_affordable(op: &Op, constants: &[Option<&Constant>], types: &[Type], budget: usize) -> bool {
+    let shapes: Option<Vec<_>> = types.iter().map(|ty| ty.shape.fixed()).collect();
+    let sizes = constants.iter().flatten().map(|c| c.footprint());
+    let largest = sizes.max().unwrap_or(0);
+    let Some(shapes) = shapes else {
+        return largest <= budget;
+    };
+    let bytes = |(ty, shape): (&Type, &Vec<usize>)| footprint(ty.dtype, shape.iter().product());
+    let operands = Vec::from_iter(constants.iter().map(|c| c.map_or(&[][..], Constant::shape)));
+    let terms = op.terms(&operands, shapes.first().map_or(&[], Vec::as_slice));
+    types.iter().zip(&shapes).map(bytes).sum::<usize>() <= budget
+        && largest <= budget.max(SPELLED_OUT)
+        && terms / limits::FOLDED_WORK <= budget as u64
 }
 
 fn plain_constant(graph: &Graph, value: Value) -> Option<&Constant> {
