@@ -336,6 +336,24 @@ fn bad_data_is_declined() {
     );
 }
 
+#[test]
+fn levels_that_descend_are_refused() {
+    let snapped = |step: f32, lowest: i32| {
+        let levels = Levels {
+            step,
+            density: step.recip(),
+            lowest,
+            highest: 4,
+        };
+        try_apply(
+            Snap::new(0, &[levels], Snapping::HalfEven),
+            &[list(&[0.7_f32, 9.0])],
+        )
+    };
+    assert_eq!(snapped(0.5, -4), Some(vec![list(&[0.5_f32, 2.0])]));
+    assert_eq!([snapped(0.5, 5), snapped(-0.5, -4)], [None, None]);
+}
+
 /// The bits are those that NumPy and `ml_dtypes` give.
 #[test]
 fn a_float_just_past_a_tie_is_rounded_away_from_it() {

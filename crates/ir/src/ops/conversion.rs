@@ -1,5 +1,6 @@
 //! Changes of element type and of storage.
 
+use super::Levels;
 use super::declare::prelude::*;
 
 operators! {
@@ -127,6 +128,8 @@ fn snap(op: &Snap, x: &Inference) -> Result<Vec<Type>> {
     let count = op.steps.len();
     let lengths = [op.densities.len(), op.lowest.len(), op.highest.len()];
     ensure!(lengths == [count; 3], "its lists differ in length");
+    let ascend = |levels: &Levels| levels.step >= 0.0 && levels.lowest <= levels.highest;
+    ensure!(op.levels().iter().all(ascend), "its levels must ascend");
     ensure!(x.ty(0).dtype == DType::F32, "it takes float32");
     if count != 1 {
         let axis = resolve_axis(op.axis, x.dims(0).len())?;
