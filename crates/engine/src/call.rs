@@ -9,16 +9,7 @@ use litesmith_tensor::{Constant, DType, Tensor};
 use crate::Rounding;
 use crate::error::Result;
 use crate::scaling::Scaling;
-
-/// The element type that the engine holds values of `dtype` in. A resource is a number.
-pub(crate) fn stored_as(dtype: DType) -> DType {
-    match dtype {
-        DType::I2 | DType::I4 => DType::I8,
-        DType::U4 => DType::U8,
-        DType::Resource => DType::I32,
-        other => other,
-    }
-}
+use crate::storage::stored_as;
 
 /// An operand.
 #[derive(Clone)]
@@ -246,7 +237,10 @@ impl<'a> Call<'a> {
     }
 
     fn activate(&self, output: &mut Target) -> Result<()> {
-        match (self.op.activation().and_then(bounds), output.grid) {
+        match (
+            self.op.activation().and_then(Activation::bounds),
+            output.grid,
+        ) {
             (None, _) => Ok(()),
             (Some(bounds), None) => Ok(elementwise::clamp(bounds, &mut output.view)?),
             (Some(bounds), Some(_)) => Ok(quantized::conversion::clamp(bounds, output)?),
@@ -267,14 +261,4 @@ pub(crate) fn infer(op: &Op, operands: &[Option<Known>], outcomes: &mut [Outcome
         }
     }
     Ok(())
-}
-
-/// The bounds of an activation that is a clamp. Only recurrent kernels apply the others.
-pub(crate) fn bounds(activation: Activation) -> Option<[f32; 2]> {
-    match activation {
-        Activation::Relu => Some([0.0, f32::INFINITY]),
-        Activation::ReluN1To1 => Some([-1.0, 1.0]),
-        Activation::Relu6 => Some([0.0, 6.0]),
-        Activation::None | Activation::Tanh | Activation::SignBit => None,
-    }
 }

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use litesmith_ir::ops::Role;
+use litesmith_ir::ops::{Activation, Role};
 use litesmith_ir::resolve_axis;
 use litesmith_kernels::tuned::quantized::Coding;
 use litesmith_kernels::tuned::{Bounds, Memory, UNBOUNDED};
 use litesmith_tensor::{Constant, DType, Tensor};
 
 use super::{Place, Source};
-use crate::call::{Argument, Call, Outcome, bounds};
+use crate::call::{Argument, Call, Outcome};
 use crate::program::{Program, Step};
-use crate::scaling::{Scaling, widened};
+use crate::scaling::Scaling;
+use crate::storage::loaded;
 use crate::{Rounding, operators};
 
 /// What the planner knows of a value.
@@ -43,7 +44,7 @@ impl Fact {
 
     /// The elements, if they are known.
     pub fn tensor(&self) -> Option<Tensor> {
-        widened(self.constant()?.tensor()).ok()
+        loaded(self.constant()?).ok()
     }
 
     /// Where it is computed, unless it is known.
@@ -141,7 +142,7 @@ impl<'a> Site<'a> {
         self.step
             .op
             .activation()
-            .and_then(bounds)
+            .and_then(Activation::bounds)
             .unwrap_or(UNBOUNDED)
     }
 
