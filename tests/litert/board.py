@@ -1,5 +1,6 @@
 """Runs files in the real TFLite Micro."""
 
+import faulthandler
 import json
 import multiprocessing
 
@@ -25,10 +26,12 @@ def answers(path, calls, arena_bytes=ROOMY):
 
 def fits(path, arena_bytes):
     """Whether the tensors can be allocated. Too small an arena can crash the process that tries."""
-    load = runtime.Interpreter.from_file
-    child = multiprocessing.get_context("fork").Process(
-        target=load, args=[str(path)], kwargs={"arena_size": arena_bytes}
-    )
+
+    def load():
+        faulthandler.disable()
+        runtime.Interpreter.from_file(str(path), arena_size=arena_bytes)
+
+    child = multiprocessing.get_context("fork").Process(target=load)
     child.start()
     child.join()
     return child.exitcode == 0

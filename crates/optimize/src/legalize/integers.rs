@@ -100,9 +100,13 @@ fn respell_integers(g: Matcher, node: Node) -> Option<Patch> {
     let (site, dtype) = Site::mistyped(g, node)?;
     require!(matches!(dtype, DType::I32 | DType::I64) && g.is_bare(node));
     if site.op.is::<Pow>() {
-        let (base, exponent) = (site.operands[0], g.uniform(site.operands[1])?);
-        require!((1.0..=64.0).contains(&exponent) && g.same_shape(base, g.output(node)));
-        return Patch::new(move |b| power(b, base, exponent as u32));
+        let (base, exponents) = (site.operands[0], site.operands[1]);
+        let is_small =
+            |exponent: &f64| (1.0..=64.0).contains(exponent) && g.same_shape(base, g.output(node));
+        return match g.uniform(exponents).filter(is_small) {
+            Some(exponent) => Patch::new(move |b| power(b, base, exponent as u32)),
+            None => Patch::new(move |b| powers(b, base, exponents)),
+        };
     }
     let spelling = spelling(&site.op)?;
     Patch::new(move |b| spelling(b, &site.op, &site.operands))
@@ -116,6 +120,22 @@ fn power(b: &Builder, base: Value, exponent: u32) -> Result<Value> {
             _ => b.mul(squared, base),
         }
     })
+}
+
+/// The product of a square for each bit of an exponent. From 64 on, only the powers of 0, 1 and -1
+/// fit, and an exponent's parity decides those.
+fn powers(b: &Builder, base: Value, exponents: Value) -> Result<Value> {
+    let exponents = b.minimum(exponents, b.add(b.floor_mod(exponents, 2.0)?, 62.0)?)?;
+    let factor = |square: Value, bit: f64| {
+        let is_set = b.greater_equal(b.floor_mod(exponents, 2.0 * bit)?, bit)?;
+        b.select(is_set, square, 1.0)
+    };
+    let (mut square, mut product) = (base, factor(base, 1.0)?);
+    for bit in [2.0, 4.0, 8.0, 16.0, 32.0] {
+        square = b.mul(square, square)?;
+        product = b.mul(product, factor(square, bit)?)?;
+    }
+    Ok(product)
 }
 
 fn position_of_extreme(b: &Builder, op: &Op, x: &[Value]) -> Result<Value> {
