@@ -6,17 +6,20 @@ Needs numpy and an idle machine. Exits with 1 if a tenfold step takes over 12 ti
 import argparse
 import itertools
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 MOST_GROWTH = 12
+# How often each size runs in a round. Short runs vary more.
+REPEATS = [10, 3, 1]
 WIDTH = 16
 EXAMPLE = Path(__file__).parents[1] / "examples/fashion"
 FLOAT = b"\x30\x01"
@@ -74,11 +77,12 @@ def chain(path: Path, operators: int) -> Flags:
     return graph(path, itertools.chain.from_iterable(layers))
 
 
-def fan(path: Path, operators: int) -> Flags:
+def fan(path: Path, operators: int, width: int = WIDTH) -> Flags:
     """Layers that all read the input, and are summed."""
     names = [f"branch{at}" for at in range(operators // 4)]
     total = node("total", "AddN", *names, T=FLOAT, N=b"\x18" + varint(len(names)))
-    return graph(path, itertools.chain(*(layer(name, "0") for name in names), [total]))
+    layers = (layer(name, "0", width) for name in names)
+    return graph(path, itertools.chain(*layers, [total]), width)
 
 
 def nested(path: Path, operators: int) -> Flags:
@@ -102,8 +106,8 @@ def nested(path: Path, operators: int) -> Flags:
 
 
 def heavy(path: Path, megabytes: int) -> Flags:
-    layers = (layer(str(at + 1), str(at), 512) for at in range(megabytes))
-    return graph(path, itertools.chain.from_iterable(layers), 512)
+    """A chain would forget its input at some depth, and from there on be checked on more calls."""
+    return fan(path, 4 * megabytes, 512)
 
 
 def calibrated(path: Path, samples: int) -> Flags:
@@ -131,27 +135,36 @@ def measured(command: Flags) -> tuple[float, float]:
     return time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
+def compared(commands: list[Flags], rounds: int) -> tuple[list[float], list[float]]:
+    """Median seconds and peak MiB. The commands take turns, since a machine's speed drifts."""
+    runs: list[list[tuple[float, float]]] = [[] for _ in commands]
+    for _ in range(rounds):
+        for own, command, repeats in zip(runs, commands, REPEATS, strict=True):
+            own += [measured(command) for _ in range(repeats)]
+    seconds = [statistics.median(each for each, _ in own) for own in runs]
+    return seconds, [max(each for _, each in own) for own in runs]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("series", nargs="*", default=[""], help="words of the rows to measure")
     parser.add_argument("--program", type=Path, default=Path("target/release/litesmith"))
-    parser.add_argument("--runs", type=int, default=3, help="of which the fastest counts")
+    parser.add_argument("--rounds", type=int, default=3, help="of which the median counts")
     arguments, worst = parser.parse_args(), 0.0
     print("| what grows | sizes | seconds | growth | peak MiB |\n|---|---|---|---|---|")
     for name, (make, sizes) in SERIES.items():
         if not any(word in name for word in arguments.series):
             continue
-        rows = []
-        for size in sizes:
-            # A child's peak memory starts from this process's, so the files are made in another.
-            with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as maker:
-                flags = maker.submit(make, Path(folder, "graph.pb"), size).result()
-                command = [arguments.program, "convert", *flags, "-o", Path(folder, "out")]
-                rows.append(min(measured(command) for _ in range(arguments.runs)))
-        seconds, memory = zip(*rows, strict=True)
+        # A child's peak memory starts from this process's, so the files are made in another.
+        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as maker:
+            made = maker.map(make, [Path(folder, f"{size}.pb") for size in sizes], sizes)
+            out = Path(folder, "out")
+            commands = [[arguments.program, "convert", *flags, "-o", out] for flags in made]
+            seconds, memory = compared(commands, arguments.rounds)
         growth = [later / earlier for earlier, later in itertools.pairwise(seconds)]
         worst = max(worst, *growth)
-        columns = zip([sizes, seconds, growth, memory], [",", ".3g", ".1f", ".0f"], strict=True)
+        figures: list[Sequence[float]] = [sizes, seconds, growth, memory]
+        columns = zip(figures, [",", ".3g", ".1f", ".0f"], strict=True)
         cells = (" / ".join(format(each, style) for each in row) for row, style in columns)
         print(f"| {name} |", *(f"{cell} |" for cell in cells), flush=True)
     return worst > MOST_GROWTH
