@@ -132,12 +132,9 @@ impl Matcher<'_> {
     /// An operator as an activation that a kernel can apply to its own result.
     pub fn fusable_activation(self, node: Node) -> Option<(Value, Activation)> {
         let (x, range) = self.clamp(node)?;
-        let activation = match range {
-            [0.0, f64::INFINITY] => Activation::Relu,
-            [0.0, 6.0] => Activation::Relu6,
-            [-1.0, 1.0] => Activation::ReluN1To1,
-            _ => return None,
-        };
-        Some((x, activation))
+        let mut clamps = [Activation::Relu, Activation::Relu6, Activation::ReluN1To1].into_iter();
+        let fits =
+            |clamp: &Activation| clamp.bounds().map(|ends| ends.map(f64::from)) == Some(range);
+        Some((x, clamps.find(fits)?))
     }
 }

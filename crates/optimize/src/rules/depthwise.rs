@@ -86,17 +86,16 @@ fn split_wide_depthwise(g: Matcher, node: Node) -> Option<Patch> {
     let sizes = [(1, height), (2, width)].into_iter();
     let (axis, size) = sizes.max_by_key(|&(_, size)| (size > 2, size % 2, size))?;
     let window = conv.windows(&Shape::of(weights.shape()))[axis - 1].clone();
-    let dilations = Taps::halves(size).map(|taps| window.dilation * taps.step as i64);
-    let dilations = dilations.map(|dilation| i16::try_from(dilation).ok());
-    let dilations = [dilations[0]?, dilations[1]?];
+    let [outer, inner] = Taps::halves(size);
+    require!(window.dilation * outer.step as i64 <= i16::MAX.into());
     // A window that is shorter than its stride would need a negative border.
     let inner_span = (size as i64 - 3) * window.dilation + 1;
     require!(window.padding == Padding::Valid || inner_span >= window.stride);
 
-    let half = move |b: &Builder, taps: Taps, dilation: i16, bias: Value| {
+    let half = move |b: &Builder, taps: Taps, bias: Value| {
         let mut conv = conv.clone();
         conv.activation = Activation::None;
-        *[&mut conv.dilation_h, &mut conv.dilation_w][axis - 1] = dilation.into();
+        *[&mut conv.dilation_h, &mut conv.dilation_w][axis - 1] *= taps.step as i32;
         let part = taps.take(&weights, axis)?;
         let filter = match widening {
             Some(_) => {
@@ -117,10 +116,8 @@ fn split_wide_depthwise(g: Matcher, node: Node) -> Option<Patch> {
         ..Default::default()
     };
     Patch::new(move |b| {
-        let [outer, inner] = Taps::halves(size);
         let zeros = b.constant(Tensor::zeros(DType::F32, [channels])?);
-        let outer = half(b, outer, dilations[0], bias)?;
-        b.op(sum, [outer, half(b, inner, dilations[1], zeros)?])
+        b.op(sum, [half(b, outer, bias)?, half(b, inner, zeros)?])
     })
 }
 

@@ -84,9 +84,8 @@ fn plain_slice(g: Matcher, node: Node) -> Option<Patch> {
 /// Constant coordinates along one axis make a GATHER, through which transposes can move.
 fn plain_gather(g: Matcher, node: Node) -> Option<Patch> {
     let [x, coordinates] = g.bare::<GatherNd, 2>(node)?;
-    let (depth, _) = g.constant(coordinates)?.shape().split_last()?;
+    require!(g.constant(coordinates)?.shape().last() == Some(&1));
     let last = g.rank(coordinates) - 1;
-    require!(*depth == 1);
     Patch::new(move |b| b.gather(x, b.squeeze(coordinates, &[last])?, 0))
 }
 

@@ -2,7 +2,7 @@
 
 use litesmith_compose::frames;
 use litesmith_ir::ops::*;
-use litesmith_ir::{Dim, Node, Value};
+use litesmith_ir::{Dim, Node};
 
 use crate::matcher::Matcher;
 use crate::rule::{Patch, Rule};
@@ -28,7 +28,7 @@ const DEEPEST: usize = 16;
 /// A window along the depth alone sees each frame as one row of pixels. Any other convolves each
 /// frame as an image, whose channels are those of all the frames under the window.
 fn volume_as_images(g: Matcher, node: Node) -> Option<Patch> {
-    let layer = g.layer(node).filter(|layer| layer.op.is::<Conv3d>())?;
+    let mut layer = g.layer(node).filter(|layer| layer.op.is::<Conv3d>())?;
     let [deep, down, across]: [Window; 3] = layer.windows()?.try_into().ok()?;
     let [depth, height, width, inputs, outputs] = layer.weights.shape().try_into().ok()?;
     let (from, to) = (
@@ -42,14 +42,11 @@ fn volume_as_images(g: Matcher, node: Node) -> Option<Patch> {
     let is_along_depth = is_single(&down) && is_single(&across);
     let down = if is_along_depth { deep.clone() } else { down };
     let conv = Conv2d {
-        padding: deep.padding,
-        stride_h: down.stride as i32,
-        stride_w: across.stride as i32,
-        dilation_h: down.dilation as i32,
-        dilation_w: across.dilation as i32,
         activation: layer.activation(),
         ..Default::default()
     };
+    layer.op = conv.into();
+    layer.set_windows(&[down, across]);
     Patch::new(move |b| {
         let (images, shape) = if is_along_depth {
             let rows: [Dim; 4] = [
@@ -63,15 +60,14 @@ fn volume_as_images(g: Matcher, node: Node) -> Option<Patch> {
             let stacked = b.concatenate(&frames(b, layer.input, &deep)?, 3)?;
             (stacked, [outputs, height, width, depth * inputs])
         };
-        let filter = layer.weights.permuted(&[4, 1, 2, 0, 3])?.reshaped(shape)?;
-        let bias = layer.bias.map_or(Value::ABSENT, |bias| b.constant(bias));
-        b.reshape(b.op(conv, [images, b.constant(filter), bias])?, &to)
+        layer.weights = layer.weights.permuted(&[4, 1, 2, 0, 3])?.reshaped(shape)?;
+        b.reshape(layer.build_on(b, images)?, &to)
     })
 }
 
 #[cfg(test)]
 mod examples {
-    use litesmith_ir::Result;
+    use litesmith_ir::{Result, Value};
 
     use super::*;
     use crate::rule::example::Example;
